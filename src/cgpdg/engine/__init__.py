@@ -1,0 +1,1 @@
+"""Kernels: arrays in, arrays out. The engine knows no names or frames."""

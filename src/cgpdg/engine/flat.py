@@ -1,0 +1,190 @@
+"""A graph's discrete structure in a few flat arrays, and the two kernels that find what repeats in it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cgpdg.arrays import Floats, Ints, starts
+from cgpdg.engine.jit import inlined, kernel
+from cgpdg.engine.layout import Tables
+from cgpdg.engine.parts import ROOT_ENTRY, Layer, Part
+
+_NOISE_BITS = 6  # values that differ only in so many last bits, 1e-14 of their size, are equal
+
+
+class Flat(NamedTuple):
+    """Layers with parents first. Layer 0 stands above the roots, and a block is a layer of one state.
+
+    Layer v has `values[node, state]` from `first_value[v]` on, and its `entry` from `first_entry[v]` on.
+    """
+
+    parents: Ints
+    nodes: Ints
+    states: Ints
+    first_value: Ints
+    first_entry: Ints
+    values: Floats
+    entries: Ints
+
+    @classmethod
+    def of(cls, parts: Sequence[Part]) -> "Flat":
+        tables = [np.ones((1, 1))]
+        tables += [part.probabilities if isinstance(part, Layer) else np.ones((part.n_nodes, 1)) for part in parts]
+        entries = [ROOT_ENTRY, *(part.entry for part in parts)]
+        nodes, states = np.array([table.shape for table in tables], np.int64).T.copy()
+        return cls(
+            np.array([-1] + [part.parent + 1 for part in parts], np.int64),
+            nodes,
+            states,
+            starts(nodes * states)[:-1],
+            starts(entry.size for entry in entries)[:-1],
+            np.concatenate([table.ravel() for table in tables], dtype=np.float64),
+            np.concatenate([entry.ravel() for entry in entries], dtype=np.int32),
+        )
+
+    def table(self, v: int) -> Floats:
+        """A view of a layer's values."""
+        return self.values[self.first_value[v] :][: self.nodes[v] * self.states[v]].reshape(self.nodes[v], -1)
+
+    def entry(self, v: int) -> Ints:
+        """A view of the edges into a layer."""
+        parent = self.parents[v]
+        return self.entries[self.first_entry[v] :][: self.nodes[parent] * self.states[parent]].reshape(
+            self.nodes[parent], -1
+        )
+
+    def children(self) -> tuple[Ints, Ints]:
+        """The layers in order of their parents, and where each parent's begin."""
+        order = self.parents.argsort(kind="stable")
+        return order, self.parents[order].searchsorted(np.arange(len(order) + 1))
+
+
+def merge(flat: Flat) -> None:
+    """Going up, merge in place the nodes that have equal values and equal successors."""
+    children, first_child = flat.children()
+    widest = (flat.nodes * flat.states * (2 + np.diff(first_child))).max()
+    groups = np.empty(flat.nodes.max(), np.int32)
+    _merge(
+        flat,
+        flat.values.view(np.int64),
+        children,
+        first_child,
+        np.empty(widest, np.uint32),
+        _buckets(len(groups)),
+        groups,
+    )
+
+
+def lay_edges(flat: Flat, tables: Tables) -> Tables:
+    """Fill in the layers, links and edges of tables whose blocks are laid. Edges of weight 0 are left out."""
+    children, first_child = flat.children()
+    cells = flat.nodes * flat.states
+    laid = tables._replace(
+        links=np.empty((cells * (1 + np.diff(first_child))).sum(), np.uint32),
+        edge_starts=np.zeros(flat.nodes.sum() + 1, np.uint32),
+        edge_pairs=np.empty(cells.sum(), np.uint32),
+        edge_weights=np.empty(cells.sum()),
+    )
+    layers = tables.layers
+    layers["parent"], layers["nodes"] = flat.parents, flat.nodes
+    layers["states"] = np.where(layers["members"], flat.nodes, flat.states)
+    layers["node_slot"], layers["links"] = flat.nodes.cumsum() - flat.nodes, 1 + np.diff(first_child)
+    n_links = _lay(flat, laid, children, first_child, _buckets(cells.max()))
+    for array, used in (
+        (laid.links, n_links),
+        (laid.edge_pairs, laid.edge_starts[-1]),
+        (laid.edge_weights, laid.edge_starts[-1]),
+    ):
+        array.resize(used, refcheck=False)
+    return laid
+
+
+def _buckets(n_rows: int) -> Ints:
+    return np.empty(4 * n_rows + 4, np.int32)
+
+
+@inlined
+def _clear(buckets: Ints, n_rows: int) -> int:
+    """Make an empty hash table for so many rows, and give the mask of its places."""
+    size = 2
+    while size < 2 * n_rows:
+        size *= 2
+    for place in range(size):
+        buckets[place] = -1
+    return size - 1
+
+
+@inlined
+def _intern(buckets: Ints, mask: int, rows: Ints, n_rows: int, width: int) -> Any:
+    """The number of the first row that equals the one just written after `n_rows` distinct ones."""
+    digest = np.uint64(0)
+    for j in range(width):
+        digest = (digest ^ rows[n_rows * width + j]) * np.uint64(0x9E3779B97F4A7C15)
+        digest ^= digest >> np.uint64(32)
+    place = np.int64(digest) & mask
+    while buckets[place] >= 0:
+        same = True
+        for j in range(width):
+            same &= rows[n_rows * width + j] == rows[buckets[place] * width + j]
+        if same:
+            return buckets[place]
+        place = (place + 1) & mask
+    buckets[place] = n_rows
+    return n_rows
+
+
+@kernel
+def _merge(flat: Flat, bits: Ints, children: Ints, first_child: Ints, keys: Ints, buckets: Ints, groups: Ints) -> None:
+    for v in range(len(flat.nodes) - 1, 0, -1):
+        k, first, parent = flat.states[v], flat.first_value[v], flat.parents[v]
+        width = k * (2 + first_child[v + 1] - first_child[v])
+        mask, kept = _clear(buckets, flat.nodes[v]), 0
+        for node in range(flat.nodes[v]):
+            # Move the node to the end of those kept, where the next one overwrites it if it is a repeat.
+            at = kept * width
+            for s in range(k):
+                bits[first + kept * k + s] = value = bits[first + node * k + s]
+                value = 1 + (value + (1 << _NOISE_BITS - 1) >> _NOISE_BITS) if value > 0 else 0
+                keys[at], keys[at + 1] = value >> 32, value
+                at += 2
+                for c in range(first_child[v], first_child[v + 1]):
+                    entry = flat.first_entry[children[c]] + s
+                    keys[at] = flat.entries[entry + kept * k] = flat.entries[entry + node * k]
+                    at += 1
+            groups[node] = _intern(buckets, mask, keys, kept, width)
+            kept += groups[node] == kept
+        flat.nodes[v] = kept
+        for edge in range(flat.nodes[parent] * flat.states[parent]):
+            is_used = flat.values[flat.first_value[parent] + edge] > 0
+            flat.entries[flat.first_entry[v] + edge] = groups[flat.entries[flat.first_entry[v] + edge]] * is_used
+
+
+@kernel
+def _lay(flat: Flat, tables: Tables, children: Ints, first_child: Ints, buckets: Ints) -> int:
+    n_links, n_edges, slot = 0, 0, len(tables.edge_starts) - 1
+    for v in range(len(flat.nodes)):
+        layer, k, links = tables.layers[v], flat.states[v], tables.links[n_links:]
+        mask, n_pairs = _clear(buckets, layer.nodes * k), 0
+        for c in range(first_child[v], first_child[v + 1]):
+            tables.layers[children[c]].link = 1 + c - first_child[v]
+        for node in range(layer.nodes):
+            gain = 0.0
+            for s in range(k):
+                weight = flat.values[flat.first_value[v] + node * k + s]
+                if weight == 0:
+                    continue
+                links[n_pairs * layer.links] = node if layer.members else s
+                for link in range(1, layer.links):
+                    child = children[first_child[v] + link - 1]
+                    successor = flat.entries[flat.first_entry[child] + node * k + s]
+                    links[n_pairs * layer.links + link] = tables.layers[child].node_slot + successor
+                pair = _intern(buckets, mask, links, n_pairs, layer.links)
+                tables.edge_pairs[n_edges], tables.edge_weights[n_edges] = pair, weight
+                n_pairs, n_edges, gain = n_pairs + (pair == n_pairs), n_edges + 1, gain + weight
+            tables.edge_starts[layer.node_slot + node + 1] = n_edges
+            if gain > layer.gain:
+                layer.gain = gain
+        layer.pairs, layer.pair_slot, layer.first_link = n_pairs, slot, n_links
+        n_links, slot = n_links + n_pairs * layer.links, slot + n_pairs
+    return n_links

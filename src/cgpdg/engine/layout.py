@@ -1,0 +1,65 @@
+"""The flat arrays that kernels read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cgpdg.arrays import Array, Floats, Ints
+
+WIDTH = 16  # rows in a *tile*, one in each vector lane
+
+# A *pair* is a state with its successors. The edges that share a pair share its product of outflows.
+LAYER = np.dtype(
+    [
+        ("variable", "i8"),
+        ("parent", "i8"),
+        ("states", "i8"),
+        ("nodes", "i8"),
+        ("pairs", "i8"),
+        ("node_slot", "i8"),  # where its nodes begin, in the work buffer and in `edge_starts`
+        ("pair_slot", "i8"),
+        ("first_link", "i8"),
+        ("links", "i8"),  # for each pair: its state, then the slot of each successor
+        ("link", "i8"),  # which link of its parent's pairs leads here
+        ("gain", "f8"),  # the largest sum of a node's weights
+        ("members", "i8"),  # 0 but for a block, whose states are its copies
+        ("first_member", "i8"),
+        ("first_number", "i8"),
+        ("numbers", "i8"),  # for each copy
+        ("point_mass", "i8"),
+    ]
+)
+
+# A member's *context* is the ancestors that it depends on once its descendants are integrated out.
+MEMBER = np.dtype([("variable", "i8"), ("first_context", "i8"), ("width", "i8"), ("row", "i8")])
+
+# A member's row of numbers has a head, then a weight for each variable of its context.
+CONSTANT, VARIANCE, PRECISION, LOG_DEVIATION, HEAD = range(5)
+
+MISSING = -1
+
+
+class Tables(NamedTuple):
+    """A whole graph. Layer 0 stands above the roots, with one node and one state."""
+
+    layers: Array
+    links: Ints
+    edge_starts: Ints
+    edge_pairs: Ints
+    edge_weights: Floats
+    members: Array
+    contexts: Ints
+    numbers: Floats
+
+
+class Cells(NamedTuple):
+    """Evidence, with a column of the table in each row of an array, padded to whole tiles of 16.
+
+    `column[variable]` is a row of `codes` or `values`, or -1. A missing value is NaN. A code is a state,
+    `MISSING`, or -2 - i where the log likelihood of each state stands in `soft`, from i on.
+    """
+
+    column: Ints
+    codes: Ints
+    values: Floats
+    soft: Floats

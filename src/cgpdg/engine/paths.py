@@ -1,0 +1,72 @@
+"""Following one path down the graph for each row: a random one, or the likeliest."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cgpdg.arrays import Floats, Ints
+from cgpdg.engine.arithmetic import Buffer, ratio
+from cgpdg.engine.downward import LOG_EVIDENCE, MATCHES
+from cgpdg.engine.jit import inlined, kernel
+from cgpdg.engine.layout import WIDTH, Cells, Tables
+from cgpdg.engine.upward import SCALE, make_scratch, outflows
+from cgpdg.engine.vector import store
+
+
+@inlined
+def uniform(seed: int, counter: int) -> float:
+    """Draw number `counter` of a SplitMix64 stream, so that no draw depends on which thread takes it."""
+    z = np.uint64(seed) + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return float(np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11))) * 2.0**-53
+
+
+@kernel
+def follow(
+    tables: Tables, cells: Cells, rows: tuple[int, int], work: Buffer, seed: int, out: Floats, states: Ints
+) -> None:
+    """Write `states[layer, draw, row]`: posterior draws or, with a negative seed, the likeliest path."""
+    scratch = make_scratch(tables)
+    chosen = np.zeros((len(tables.layers), WIDTH), np.int64)
+    n_layers, n_draws, n_rows = states.shape
+    for row in range(rows[0], rows[1], WIDTH):
+        matches, log_evidence = outflows(tables, cells, row, work, scratch, seed < 0)
+        store(out, MATCHES, row, matches)
+        store(out, LOG_EVIDENCE, row, log_evidence)
+        for draw in range(n_draws):
+            for v in range(1, n_layers):
+                layer = tables.layers[v]
+                parent = tables.layers[layer.parent]
+                for lane in range(WIDTH):
+                    if not out[LOG_EVIDENCE, row + lane] > -math.inf:
+                        continue
+                    node = tables.links[parent.first_link + chosen[layer.parent, lane] * parent.links + layer.link]
+                    if seed < 0:
+                        pair = _likeliest(tables, layer, work, node, lane)
+                    else:
+                        u = uniform(seed, (v * n_draws + draw) * n_rows + row + lane)
+                        pair = _drawn(tables, layer, work, node, lane, u, scratch.per_layer[SCALE, v, lane])
+                    chosen[v, lane] = pair
+                    states[v, draw, row + lane] = tables.links[layer.first_link + pair * layer.links]
+
+
+@inlined
+def _likeliest(tables: Tables, layer: Any, work: Buffer, node: int, lane: int) -> int:
+    pair, top = 0, 0.0
+    for e in range(tables.edge_starts[node], tables.edge_starts[node + 1]):
+        mass = tables.edge_weights[e] * ratio(work, layer.pair_slot + tables.edge_pairs[e], node, lane)
+        if mass > top:
+            pair, top = tables.edge_pairs[e], mass
+    return pair
+
+
+@inlined
+def _drawn(tables: Tables, layer: Any, work: Buffer, node: int, lane: int, u: float, scale: float) -> int:
+    pair = 0
+    for e in range(tables.edge_starts[node], tables.edge_starts[node + 1]):
+        mass = tables.edge_weights[e] * scale * ratio(work, layer.pair_slot + tables.edge_pairs[e], node, lane)
+        pair = tables.edge_pairs[e] if (mass > 0.0) & (u >= 0.0) else pair
+        u -= mass
+    return pair

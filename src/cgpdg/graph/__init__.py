@@ -1,0 +1,1 @@
+"""Decision graphs: the model of the paper."""

@@ -1,0 +1,73 @@
+"""A weighted sum of decision graphs."""
+
+from collections.abc import Collection, Iterable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cgpdg.arrays import Floats, frozen
+from cgpdg.errors import ModelError, listing
+from cgpdg.graph.decision_graph import DecisionGraph
+from cgpdg.graph.parameters import finite, normalised
+from cgpdg.inference.model import Model
+from cgpdg.inference.report import Report
+from cgpdg.inference.solver import Solver
+from cgpdg.tables.coded import Coded
+
+
+class Mixture(Model):
+    """Decision graphs over the same visible variables, each with its own forest and hidden variables.
+
+    Without `weights`, the members weigh the same.
+    """
+
+    def __init__(
+        self,
+        members: Iterable[DecisionGraph],
+        weights: ArrayLike | None = None,
+        *,
+        report: Report | None = None,
+    ) -> None:
+        self._members = tuple(members)
+        if not self._members or not all(isinstance(member, DecisionGraph) for member in self._members):
+            raise ModelError("A mixture needs one or more decision graphs. For a network, give net.compile().")
+        super().__init__(self._members[0].variables, (), report)
+        for i, member in enumerate(self._members):
+            differing = [n for n in {**self._all, **member.variables} if self._all.get(n) != member.variables.get(n)]
+            if differing:
+                raise ModelError(
+                    f"Members 0 and {i} differ in {listing(differing)}. Give all the same variables and states."
+                )
+        count = len(self._members)
+        shares = finite(np.full(count, 1 / count) if weights is None else weights, "Mixture", "weights", signed=False)
+        if shares.shape != (count,):
+            raise ModelError(f"Mixture: there are {count} members and {shares.size} weights. Give one for each.")
+        self._weights = frozen(normalised(shares, lambda _: "Mixture"))
+
+    @property
+    def members(self) -> tuple[DecisionGraph, ...]:
+        """The graphs."""
+        return self._members
+
+    @property
+    def weights(self) -> Floats:
+        """Each member's prior probability."""
+        return self._weights
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+        return sum(member.n_parameters + 1 for member in self._members) - 1
+
+    @cached_property
+    def _whole(self) -> Solver:
+        used = np.flatnonzero(self._weights)
+        return Solver([self._members[i].runner for i in used], np.log(self._weights[used]).tolist())
+
+    def _solver(self, coded: Coded, targets: Collection[str]) -> Solver:
+        return self._whole
+
+    @property
+    def _has_zeros(self) -> bool:
+        return all(member._has_zeros for member, weight in zip(self._members, self._weights, strict=True) if weight)

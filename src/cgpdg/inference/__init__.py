@@ -1,0 +1,1 @@
+"""Posteriors, and the methods that all models share."""

@@ -1,0 +1,88 @@
+"""The exact posterior of a continuous variable: a mixture of Gaussians, some of which may be cut or be points."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from cgpdg.arrays import Array, Floats
+from cgpdg.inference.truncation import Truncated
+
+
+class Components(NamedTuple):
+    """Arrays by component and row. Each is mean + slope × T + noise, with T standard normal from low to high."""
+
+    weights: Floats
+    means: Floats
+    noises: Floats
+    slopes: Floats
+    lows: Floats
+    highs: Floats
+
+    @classmethod
+    def joined(cls, terms: Sequence["Components"]) -> "Components":
+        """Several mixtures' components together, without those that no row needs."""
+        fields = [np.concatenate(arrays) for arrays in zip(*terms, strict=True)]
+        needed = np.union1d([0], (fields[0] > 0).nonzero()[0])
+        return cls(*(field[needed] for field in fields))
+
+    def of_rows(self, rows: Array) -> "Components":
+        """Some rows, which may repeat."""
+        return Components(*(field[:, rows] for field in self))
+
+    def pdf(self, x: Floats) -> Floats:
+        """The density at one point for each row. It is infinite on a point mass."""
+        gaps, scale = x - self.means, np.where(self.noises > 0, self.noises, 1.0)
+        with np.errstate(over="ignore"):
+            smooth = np.exp(-0.5 * (gaps / scale) ** 2) / (scale * math.sqrt(2 * math.pi))
+        each = np.where(self.noises > 0, smooth, np.where(gaps == 0, np.inf, 0.0))
+        if (cut := (self.slopes != 0) & (self.weights > 0) & np.isfinite(gaps)).any():
+            each[cut] = Truncated(self.lows[cut], self.highs[cut]).pdf(gaps[cut], self.slopes[cut], self.noises[cut])
+        return self._mixed(each, x)
+
+    def cdf(self, x: Floats) -> Floats:
+        """The probability of at most x, with one x for each row."""
+        gaps, scale = x - self.means, np.where(self.noises > 0, self.noises, 1.0)
+        each = np.where(self.noises > 0, special.ndtr(gaps / scale), gaps >= 0)
+        if (cut := (self.slopes != 0) & (self.weights > 0) & np.isfinite(gaps)).any():
+            each[cut] = Truncated(self.lows[cut], self.highs[cut]).cdf(gaps[cut], self.slopes[cut], self.noises[cut])
+        return np.minimum(self._mixed(each, x), 1.0)
+
+    def quantile(self, q: Floats) -> Floats:
+        """The least x whose `cdf` reaches q, with one q for each row."""
+        from scipy.optimize import elementwise
+
+        # The sum of two quantiles at q / 2 is at most the quantile of the sum, and likewise from above.
+        low = np.where(self.weights > 0, self._sum_of_quantiles(q / 2), np.inf).min(axis=0)
+        high = np.where(self.weights > 0, self._sum_of_quantiles((1 + q) / 2), -np.inf).max(axis=0)
+        x = np.where(np.isnan(self.weights[0]), np.nan, np.where(q < 1, low, high))
+        rows = np.flatnonzero((q > 0) & (q < 1) & (low < high))
+        rows = rows[self.of_rows(rows).cdf(low[rows]) < q[rows]]
+        if rows.size:
+            # A function that is never exactly 0 sends the search to the start of a flat stretch.
+            def excess(x: Floats, rows: Array) -> Floats:
+                gap = self.of_rows(rows).cdf(x) - q[rows]
+                return np.where(gap == 0, 1e-18 * q[rows], gap)
+
+            tolerances: Any = {"xatol": 1e-15 * float((high - low)[rows].min()), "fatol": 0}
+            found = elementwise.find_root(excess, (low[rows], high[rows]), args=(rows,), tolerances=tolerances)
+            x[rows] = found.x
+            some = self.of_rows(rows)
+            is_point = (some.noises == 0) & (some.slopes == 0) & (some.weights > 0)
+            caught = is_point & (found.bracket[0] <= some.means) & (some.means <= found.bracket[1])
+            x[rows] = np.where(caught.any(axis=0), np.where(caught, some.means, -np.inf).max(axis=0), found.x)
+        return x
+
+    def _sum_of_quantiles(self, q: Floats) -> Floats:
+        ends = self.means + np.multiply(
+            self.noises, special.ndtri(q), out=np.zeros_like(self.means), where=self.noises > 0
+        )
+        if (cut := (self.slopes != 0) & (self.weights > 0)).any():
+            levels = np.where(self.slopes > 0, q, 1 - q)[cut]
+            ends[cut] += self.slopes[cut] * Truncated(self.lows[cut], self.highs[cut]).quantile(levels)
+        return ends
+
+    def _mixed(self, each: Floats, x: Floats) -> Floats:
+        return np.where(np.isnan(x), np.nan, (self.weights * np.where(self.weights > 0, each, 0.0)).sum(axis=0))

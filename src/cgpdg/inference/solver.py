@@ -1,0 +1,86 @@
+"""Questions on a weighted sum of graphs, which is what every model becomes."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cgpdg.arrays import Array, Floats, Ints
+from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE
+from cgpdg.inference.runner import Runner
+from cgpdg.inference.sheet import Sheet, shares
+from cgpdg.tables.coded import Coded, padded
+
+if TYPE_CHECKING:
+    from cgpdg.inference.components import Components
+
+NO_TARGETS = Sheet({})
+
+
+class Solver:
+    """Runners, each with the log of its weight."""
+
+    def __init__(self, runners: Sequence[Runner], log_weights: Sequence[float] = (0.0,)) -> None:
+        self.runners, self.log_weights = list(runners), list(log_weights)
+
+    def marginals(self, coded: Coded, sheet: Sheet, out: Floats, offset: int = 0) -> None:
+        """Write the sheet's answers into `out`, from column `offset` on."""
+        self.runners[0].marginals(coded, sheet, out, offset)
+        if self.log_weights == [0.0]:
+            return
+        total = out[:, offset : offset + padded(coded.n_rows)]
+        total[LOG_EVIDENCE] += self.log_weights[0]
+        part = np.empty(total.shape) if len(self.runners) > 1 else total
+        for runner, log_weight in zip(self.runners[1:], self.log_weights[1:], strict=True):
+            runner.marginals(coded, sheet, part)
+            part[LOG_EVIDENCE] += log_weight
+            sheet.merge(total, part)
+
+    def answers(self, coded: Coded, sheet: Sheet = NO_TARGETS) -> Floats:
+        """The sheet's answers, with a column for each row."""
+        out = sheet.blank(coded.n_rows)
+        self.marginals(coded, sheet, out)
+        return out[:, : coded.n_rows]
+
+    def memberships(self, coded: Coded) -> Floats:
+        """The posterior of the graphs, by graph and row."""
+        if len(self.runners) == 1:
+            return np.ones((1, coded.n_rows))
+        terms = np.empty((len(self.runners), FIRST_ANSWER, padded(coded.n_rows)))
+        for runner, log_weight, term in zip(self.runners, self.log_weights, terms, strict=True):
+            runner.marginals(coded, NO_TARGETS, term)
+            term[LOG_EVIDENCE] += log_weight
+        return shares(terms)[0][:, : coded.n_rows]
+
+    def components(self, coded: Coded, name: str) -> Iterator["Components"]:
+        """A continuous variable's posterior, for one run of rows after another."""
+        from cgpdg.inference.components import Components
+
+        widest = max(self.runners, key=lambda runner: len(runner.circuit.tables.numbers))
+        for _, some in widest.slices(coded):
+            memberships = self.memberships(some)
+            terms = [runner.components(some, name) for runner in self.runners]
+            for term, share in zip(terms, memberships, strict=True):
+                term.weights[:] = np.where(share > 0, term.weights * share, 0.0)
+                term.weights[:, ~memberships.any(axis=0)] = np.nan
+            yield Components.joined(terms)
+
+    def covariance(self, case: Coded, names: Sequence[str]) -> tuple[Floats, Floats]:
+        """The means and the covariance of continuous variables, for one possible row."""
+        weights = self.memberships(case)[:, 0]
+        terms = [runner.covariance(case, names) for runner, w in zip(self.runners, weights, strict=True) if w > 0]
+        weights = weights[weights > 0]
+        means, covariances = map(np.array, zip(*terms, strict=True))
+        gaps = means - weights @ means
+        return weights @ means, np.tensordot(weights, covariances, 1) + (gaps.T * weights) @ gaps
+
+    def draw(self, coded: Coded, rows: Ints, names: Sequence[str], rng: np.random.Generator) -> dict[str, Array]:
+        """One draw of the named variables for each entry of `rows`, which must be possible rows."""
+        if len(self.runners) == 1:
+            draws = self.runners[0].draw(coded, rows, rng)
+            return {name: draws[name] for name in names}
+        bounds = self.memberships(coded).cumsum(axis=0)[:, rows]
+        chosen = (rng.random(len(rows)) * bounds[-1] >= bounds[:-1]).sum(axis=0)
+        terms = [r.draw(coded, rows[chosen == i], rng) for i, r in enumerate(self.runners) if (chosen == i).any()]
+        places = np.argsort(np.argsort(chosen, kind="stable"))
+        return {name: np.concatenate([term[name] for term in terms])[places] for name in names}

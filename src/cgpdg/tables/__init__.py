@@ -1,0 +1,1 @@
+"""Frames and files to coded arrays, and back."""

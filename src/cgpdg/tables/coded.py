@@ -1,0 +1,168 @@
+"""The one encoding of evidence, for a single case and for a table."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Real
+
+import numpy as np
+
+from cgpdg.arrays import Array, Bools, Floats, Ints
+from cgpdg.engine.layout import MISSING, WIDTH
+from cgpdg.errors import DataError, listing, unknown
+from cgpdg.evidence import Between, Evidence, Likelihood, OneOf
+from cgpdg.variables import Discrete, Variable
+
+LARGEST = 1e100  # its square must stay far from overflow
+_SOFT = (OneOf, Likelihood)
+
+
+def padded(n_rows: int) -> int:
+    """The length of whole tiles that hold so many rows."""
+    return n_rows + -n_rows % WIDTH
+
+
+@dataclass(slots=True)
+class Coded:
+    """Rows of evidence as the engine reads them (see `Cells`), padded with missing cells.
+
+    `discrete` and `continuous` give each name's row of `codes` or `values`. `intervals[name]` has a row of
+    lower ends and one of upper ends, with NaN in the cells that are not intervals.
+    """
+
+    n_rows: int
+    discrete: dict[str, int]
+    continuous: dict[str, int]
+    codes: Ints
+    values: Floats
+    soft: Floats = field(default_factory=lambda: np.empty(0))
+    intervals: dict[str, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def blank(cls, n_rows: int, variables: Mapping[str, Variable]) -> "Coded":
+        """Rows with a missing cell for each variable."""
+        discrete: dict[str, int] = {}
+        continuous: dict[str, int] = {}
+        for name, variable in variables.items():
+            kind = discrete if isinstance(variable, Discrete) else continuous
+            kind[name] = len(kind)
+        codes = np.full((len(discrete), padded(n_rows)), MISSING, np.int32)
+        return cls(n_rows, discrete, continuous, codes, np.full((len(continuous), padded(n_rows)), np.nan))
+
+    def column(self, name: str) -> Array:
+        """A writable view of one variable's codes or values, without the padding."""
+        cells = self.codes[self.discrete[name]] if name in self.discrete else self.values[self.continuous[name]]
+        view: Array = cells[: self.n_rows]
+        return view
+
+    def missing(self, name: str) -> Bools:
+        """Where a variable's cell says nothing at all."""
+        if name in self.discrete:
+            return np.equal(self.column(name), MISSING)
+        blank = np.isnan(self.column(name))
+        return blank & np.isnan(self.intervals[name][0, : self.n_rows]) if name in self.intervals else blank
+
+    def take(self, rows: Ints) -> "Coded":
+        """A copy of some rows, which may repeat."""
+        index = np.zeros(padded(len(rows)), np.intp)
+        index[: len(rows)] = rows
+
+        def pick(cells: Array, blank: float) -> Array:
+            picked = cells.take(index, axis=1)
+            picked[:, len(rows) :] = blank
+            return picked
+
+        codes, values = pick(self.codes, MISSING), pick(self.values, np.nan)
+        intervals = {name: pick(ends, np.nan) for name, ends in self.intervals.items()}
+        return replace(self, n_rows=len(rows), codes=codes, values=values, intervals=intervals)
+
+    def widened(self, names: list[str]) -> "Coded":
+        """A copy that has a column for each of these discrete variables."""
+        new = [name for name in names if name not in self.discrete]
+        codes = np.pad(self.codes, ((0, len(new)), (0, 0)), constant_values=MISSING)
+        return replace(self, discrete={name: i for i, name in enumerate([*self.discrete, *new])}, codes=codes)
+
+    def log_likelihood(self, name: str, states: Ints) -> Floats:
+        """The log weight that each row's cell gives to that row's entry of `states`."""
+        codes = self.column(name)
+        logs = np.where((codes == states) | (codes < 0), 0.0, -np.inf)
+        is_soft = codes < MISSING
+        logs[is_soft] = self.soft[(states - 2 - codes)[is_soft]]
+        return logs
+
+    def add_soft(self, log_likelihoods: Floats) -> Ints:
+        """Store log likelihoods, with a row for each cell and a column for each state. Gives their codes."""
+        codes: Ints = -2 - len(self.soft) - log_likelihoods.shape[1] * np.arange(len(log_likelihoods))
+        self.soft = np.concatenate([self.soft, log_likelihoods.ravel()])
+        return codes
+
+
+def is_blank(cell: object) -> bool:
+    """Whether a cell is `None`, NaN or pandas' NA."""
+    return cell is None or (isinstance(cell, float | np.floating) and cell != cell) or type(cell).__name__ == "NAType"
+
+
+def log_likelihoods(variable: Discrete, cell: OneOf | Likelihood) -> Floats:
+    """The log weight of each state."""
+    if isinstance(cell, OneOf):
+        logs = np.full(len(variable.states), -np.inf)
+        logs[[variable.index(state) for state in cell.states]] = 0.0
+        return logs
+    weights = {variable.index(state): weight for state, weight in cell.weights}
+    if absent := [state for i, state in enumerate(variable.states) if i not in weights]:
+        raise DataError(f"{cell} has no weight for {listing(absent)}. Name every state; a weight may be 0.")
+    return np.array([math.log(weights[i]) if weights[i] else -math.inf for i in range(len(weights))])
+
+
+def number(cell: object) -> float:
+    """A continuous variable's cell as a finite number."""
+    if isinstance(cell, OneOf | Likelihood):
+        raise DataError(f"{cell} is for discrete variables, and this one is continuous. Give a number or Between.")
+    try:
+        value = float(cell if isinstance(cell, Real) else str(cell))
+    except (ValueError, OverflowError):
+        raise DataError(f"{cell!r} is not a number. Give a number, or leave the cell empty.") from None
+    if not abs(value) <= LARGEST:
+        raise DataError(f"{cell!r} is not a finite number below {LARGEST:g}. Give one, or leave the cell empty.")
+    return value
+
+
+def encode_case(variables: Mapping[str, Variable], given: Mapping[str, Evidence] | None) -> Coded:
+    """One case as one row."""
+    given = {} if given is None else given
+    if not hasattr(given, "items"):
+        raise DataError(f"The evidence is a {type(given).__name__}. Give a dict from names to values.")
+    codes: dict[str, int] = {}
+    values: dict[str, float] = {}
+    soft: dict[str, Floats] = {}
+    intervals: dict[str, Floats] = {}
+    for name, cell in given.items():
+        if (variable := variables.get(name)) is None:
+            raise unknown(name, "variable", variables)
+        try:
+            if type(cell) is not str and is_blank(cell):
+                continue
+            if isinstance(variable, Discrete):
+                if isinstance(cell, _SOFT):
+                    codes[name], soft[name] = MISSING, log_likelihoods(variable, cell)
+                else:
+                    codes[name] = variable.index(cell)
+            elif isinstance(cell, Between):
+                values[name], intervals[name] = math.nan, np.full((2, WIDTH), np.nan)
+                intervals[name][:, 0] = cell.low, cell.high
+            else:
+                values[name] = number(cell)
+        except DataError as error:
+            raise type(error)(f"Variable {name!r}: {error}") from None
+    coded = Coded(
+        1,
+        dict(zip(codes, range(len(codes)), strict=True)),
+        dict(zip(values, range(len(values)), strict=True)),
+        np.full((len(codes), WIDTH), MISSING, np.int32),
+        np.full((len(values), WIDTH), np.nan),
+        intervals=intervals,
+    )
+    for name, logs in soft.items():
+        codes[name] = int(coded.add_soft(logs[None])[0])
+    coded.codes[:, 0], coded.values[:, 0] = list(codes.values()), list(values.values())
+    return coded

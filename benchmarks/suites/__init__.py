@@ -1,0 +1,1 @@
+"""Each module has `run(wanted)`, which prints its tables for the cases that `wanted(name)` accepts."""

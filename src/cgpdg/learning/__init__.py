@@ -1,0 +1,1 @@
+"""Statistics, the one EM loop, and structure search."""

@@ -1,0 +1,166 @@
+"""Which columns of a table become variables, and of what kind."""
+
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from cgpdg.errors import DataError, ModelError, Notice, listing, notify, unknown
+from cgpdg.learning.summaries import MOST_STATES, Summary, summarise
+from cgpdg.tables.encoder import match_columns
+from cgpdg.tables.frames import Frame
+from cgpdg.tables.partitions import map_partitions
+from cgpdg.variables import Continuous, Discrete, Matcher, State, Variable
+
+Types = Mapping[str, str | Iterable[State] | Variable]
+"""For some columns: "discrete", "continuous", "ignore", a list of states, or a variable."""
+
+_MOST_CODES = 10
+_ID_NAME = re.compile(r"(?i:(?:^|[_ .])id|^rownames|^index|^unnamed: 0)$|[a-z]I[Dd]$")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The variables that a table gives, and the reason for each column that gives none."""
+
+    variables: dict[str, Variable]
+    left_out: dict[str, str]
+
+
+def describe_columns(
+    rows: Any, types: Types | None = None, names: Iterable[str] | None = None, *, skip: Collection[Any] = ()
+) -> Columns:
+    """Infer each column's variable, unless `types` gives it, with a notice for the columns that are left out.
+
+    With `names`, those columns and no others become variables. The columns in `skip`, such as one of weights,
+    are left out without a notice.
+    """
+    wanted = None if names is None else list(names)
+    summaries: dict[str, Summary] = {}
+    labels: list[str] = []
+    for labels, part in map_partitions(partial(_summaries, wanted), rows):  # noqa: B007
+        summaries = {name: summaries.get(name, Summary()) + summary for name, summary in part.items()}
+    given = _matched(types, [*summaries, *(label for label in labels if label not in summaries)])
+    for name in wanted or ():
+        if name not in summaries:
+            raise unknown(name, "column", labels)
+    variables, left_out = {}, {}
+    for name in summaries if wanted is None else wanted:
+        verdict = "not a variable" if name in skip else _verdict(name, summaries[name], given.get(name), bool(wanted))
+        if not isinstance(verdict, str):
+            variables[name] = verdict
+        elif wanted:
+            raise DataError(f"Column {name!r} cannot be a variable: {verdict}. Give its kind or states in types.")
+        else:
+            left_out[name] = verdict
+    surprises = [f"{n!r} ({why})" for n, why in left_out.items() if n not in skip and n not in given]
+    reasons = ", ".join(surprises[:12]) + (f" and {len(surprises) - 12:,} more" if len(surprises) > 12 else "")
+    if not variables:
+        found = f"No column can be learned from: {reasons}." if reasons else "The table has no columns to learn from."
+        raise DataError(f"{found} Give more rows, or give a column's kind in types.")
+    if surprises:
+        notify(Notice(f"These columns were left out: {reasons}. To keep one, give its kind in types."))
+    return Columns(variables, left_out)
+
+
+def _summaries(names: list[str] | None, rows: Any) -> tuple[list[str], dict[str, Summary]]:
+    frame = Frame(rows)
+    labels = [str(label) for label in frame.names]
+    columns = dict(zip(labels, frame.names, strict=True)) if names is None else match_columns(frame.names, names)
+    return labels, {name: summarise(frame.column(label), label) for name, label in columns.items()}
+
+
+def _matched(types: Types | None, labels: list[str]) -> dict[str, Any]:
+    if types is not None and not isinstance(types, Mapping):
+        raise DataError(f"types is {types!r}. Give a dict such as {{'age': 'continuous'}}.")
+    matcher, matched = Matcher(labels), {}
+    for name, kind in (types or {}).items():
+        if (position := matcher.find(name)) is None:
+            raise unknown(name, "column", labels, "types")
+        matched[labels[position]] = kind
+    return matched
+
+
+def _verdict(name: str, column: Summary, kind: Any, needed: bool) -> Variable | str:
+    """The column's variable, or the reason why it has none."""
+    if kind is None:
+        return _inferred(name, column, needed) if name else "no name"
+    if isinstance(kind, Discrete | Continuous):
+        return kind
+    if not isinstance(kind, str):
+        try:
+            return Discrete(kind)
+        except ModelError as error:
+            raise DataError(f"types, column {name!r}: {error}") from None
+    word = kind.strip().casefold()
+    if word not in ("discrete", "continuous", "ignore"):
+        raise unknown(kind, "kind", ["discrete", "continuous", "ignore"], f"types, column {name!r}")
+    if word == "ignore":
+        return "ignored on request"
+    if not column.n_filled:
+        raise DataError(f"Column {name!r} is empty, so nothing can be learned about it. Fill it or drop it.")
+    if word == "continuous" and column.n_numbers < column.n_filled:
+        cause = "holds dates" if column.n_dates else f"holds {column.text!r}, which is not a number"
+        raise DataError(f"Column {name!r} {cause}, so it cannot be continuous. Change it to numbers.")
+    if word == "discrete" and column.counts is None:
+        raise DataError(f"Column {name!r} cannot be discrete. That needs text or numbers, {MOST_STATES:,} at most.")
+    return _continuous(column) if word == "continuous" else _discrete(column)
+
+
+def _inferred(name: str, column: Summary, needed: bool) -> Variable | str:
+    filled, distinct = column.n_filled, column.n_distinct
+    if not filled:
+        return "empty"
+    if column.n_objects:
+        return "neither text nor numbers"
+    if column.n_dates > 0.9 * filled:
+        return "dates or times"
+    if distinct == 1 and not needed:
+        return "constant"
+    if column.n_numbers == filled and not column.categorical:
+        if not needed and _is_row_number(name, column):
+            return "an ID"
+        codes = column.whole and (distinct <= 2 or distinct <= min(_MOST_CODES, filled / 3))
+        return _discrete(column) if codes or (distinct == 2 and filled >= 10) else _continuous(column)
+    if column.n_numbers > 0.9 * filled and distinct > 5 * _MOST_CODES and not column.categorical:
+        return f"numbers mixed with text, such as {column.text!r}"
+    if column.counts is None:
+        return f"IDs or free text, with over {MOST_STATES:,} values"
+    if not needed and distinct > filled / 2 and (distinct > 2 * _MOST_CODES or distinct == filled >= _MOST_CODES):
+        return "IDs or free text"
+    return _discrete(column)
+
+
+def _is_row_number(name: str, column: Summary) -> bool:
+    if not column.whole or column.n_filled < _MOST_CODES:
+        return False
+    if _ID_NAME.search(name):
+        return column.n_distinct > min(column.n_filled / 2, 5 * _MOST_CODES)
+    # Measurements that were packed this tightly would repeat.
+    packed = column.high[0] - column.low[0] < 2 * column.n_filled
+    return packed and column.n_distinct == column.n_filled >= 3 * _MOST_CODES
+
+
+def _discrete(column: Summary) -> Discrete:
+    assert column.counts is not None
+    states: list[State] = list(column.counts)
+    if column.n_numbers == column.n_filled:
+        if column.whole and max(-column.low[0], column.high[0]) < 2**53:
+            return Discrete(sorted({int(float(state)) for state in states}))
+        return Discrete(sorted({state if isinstance(state, int) else float(state) for state in states}))
+    if len(set(map(type, states))) == 1:
+        return Discrete(sorted(states))
+    return Discrete(sorted(states, key=lambda state: (str(state), type(state).__name__)))
+
+
+def _continuous(column: Summary) -> Continuous:
+    """The support ends where values pile up at an extreme, or else at zero if they never cross it."""
+    (low, at_low), (high, at_high) = column.low, column.high
+    pile = max(3, column.n_filled / 200) if low < high else math.inf
+    return Continuous(
+        low if at_low >= pile else 0.0 if low >= 0 else -math.inf,
+        high if at_high >= pile else 0.0 if high <= 0 and low < 0 else math.inf,
+        column.step if column.n_distinct > 2 else min(column.step, 1.0),
+    )

@@ -1,0 +1,156 @@
+"""What one pass over a column finds out. Summaries of a table's parts add up to that of the whole."""
+
+import datetime
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cgpdg.arrays import Floats, Ints
+from cgpdg.errors import CellError
+from cgpdg.tables.coded import LARGEST
+from cgpdg.tables.encoder import is_missing_mark
+from cgpdg.tables.frames import distinct, numbers
+from cgpdg.variables import State
+
+MOST_STATES = 10_000
+_DECIMALS = 6
+_NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|[+-]?inf(?:inity)?", re.IGNORECASE)
+_DATE = re.compile(r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{4}|\d\d?/\d\d?/\d\d)(?:[ T]\d\d?:\d\d.*)?")
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64, pd.Period)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Counts of a column's filled cells by kind, its distinct values, and the range and grid of its numbers."""
+
+    n_filled: int = 0
+    n_numbers: int = 0
+    n_dates: int = 0
+    n_objects: int = 0
+    n_distinct: int = 0
+    """Summed over the parts. It is exact while `counts` is kept."""
+    counts: Counter[State] | None = field(default_factory=Counter)
+    """How often each value occurs, or `None` past `MOST_STATES` values."""
+    categorical: bool = False
+    low: tuple[float, int] = (math.inf, 0)
+    """The least number, and how often it occurs."""
+    high: tuple[float, int] = (-math.inf, 0)
+    grid: int = 0
+    """The greatest common divisor of the numbers in millionths, or 1 if they are finer than that."""
+    text: str | None = None
+    """The first cell that is not a number."""
+
+    def __add__(self, other: "Summary") -> "Summary":
+        counts = None if self.counts is None or other.counts is None else _capped(self.counts + other.counts)
+        return Summary(
+            self.n_filled + other.n_filled,
+            self.n_numbers + other.n_numbers,
+            self.n_dates + other.n_dates,
+            self.n_objects + other.n_objects,
+            self.n_distinct + other.n_distinct if counts is None else len(counts),
+            counts,
+            self.categorical or other.categorical,
+            _extreme(min, self.low, other.low),
+            _extreme(max, self.high, other.high),
+            math.gcd(self.grid, other.grid),
+            self.text or other.text,
+        )
+
+    @property
+    def step(self) -> float:
+        """The round number that all the numbers are multiples of, or 0."""
+        grid = math.gcd(self.grid, 10 ** (_DECIMALS + 3))
+        return grid / 10**_DECIMALS if self.grid and grid >= 10 else 0.0
+
+    @property
+    def whole(self) -> bool:
+        """Whether every number is an integer."""
+        return self.grid % 10**_DECIMALS == 0
+
+
+def summarise(cells: Any, label: Any) -> Summary:
+    """One part of the column called `label`."""
+    if cells.dtype.kind in "iuf" and (floats := numbers(cells)) is not None:
+        _check_finite(floats, np.arange(len(floats)), label)
+        values, counts = np.unique(floats[~np.isnan(floats)], return_counts=True)
+        exact = cells.dtype.kind == "f" or not np.abs(values).max(initial=0) >= 2**53
+        if exact:
+            tally = Counter(dict(zip(values.tolist(), counts.tolist(), strict=True))) if _few(values) else None
+            return Summary(int(counts.sum()), n_distinct=len(values), counts=tally, **_of_numbers(values, counts))
+    n_filled = len(cells) - int(np.sum(cells.isna()))
+    if cells.dtype.kind in "mM":
+        return Summary(n_filled, n_dates=n_filled, counts=None)
+    try:
+        positions, uniques = distinct(cells)
+    except (TypeError, NotImplementedError):
+        return Summary(n_filled, n_objects=n_filled, counts=None)
+    return _of_cells(positions, uniques, label, isinstance(cells, pd.Categorical) or "dictionary" in str(cells.dtype))
+
+
+def _of_cells(positions: Ints, uniques: list[Any], label: Any, categorical: bool) -> Summary:
+    counts = np.bincount(positions[positions >= 0], minlength=len(uniques))
+    tally: Counter[State] = Counter()
+    values, n_dates, n_objects, text = np.full(len(uniques) + 1, np.nan), 0, 0, None
+    for i, (raw, count) in enumerate(zip(uniques, counts.tolist(), strict=True)):
+        cell = raw.strip() if isinstance(raw, str) else raw.item() if isinstance(raw, np.number | np.bool_) else raw
+        if not count or is_missing_mark(cell):
+            continue
+        if _NUMBER.fullmatch(cell) if isinstance(cell, str) else type(cell) in (int, float, Decimal):
+            values[i] = float(cell)
+        else:
+            text = text or str(cell)
+            n_dates += count * bool(_DATE.fullmatch(cell) if isinstance(cell, str) else isinstance(cell, _TIMES))
+        n_objects += count * (not isinstance(cell, (State, Decimal, pd.Interval, *_TIMES)))
+        tally[cell if isinstance(cell, State) else str(cell)] += count
+    if text is None:
+        _check_finite(values, positions, label)
+    numeric = np.flatnonzero(np.abs(values) <= LARGEST)
+    found = _of_numbers(values[numeric], counts[numeric])
+    kinds = {"n_dates": n_dates, "n_objects": n_objects, "categorical": categorical, "text": text}
+    return Summary(tally.total(), n_distinct=len(tally), counts=_capped(tally), **kinds, **found)  # type: ignore[arg-type]
+
+
+def _of_numbers(values: Floats, counts: Ints) -> dict[str, Any]:
+    if not len(values):
+        return {}
+    low, high = ((float(end), int(counts[values == end].sum())) for end in (values.min(), values.max()))
+    return {"n_numbers": int(counts.sum()), "low": low, "high": high, "grid": _grid(values)}
+
+
+def _grid(values: Floats) -> int:
+    largest = np.abs(values).max()
+    if largest >= 2**53:
+        return 1
+    # Decimals that were stored in single precision are only that close to their grid.
+    single = np.array_equal(values.astype(np.float32), values)
+    for decimals in range(_DECIMALS):
+        steps = np.round(values * 10**decimals)
+        tolerance = largest * 10**decimals * (1.2e-7 if single else 1e-15)
+        if np.abs(values * 10**decimals - steps).max() <= min(tolerance, 0.01):
+            return int(np.gcd.reduce(steps.astype(np.int64))) * int(10 ** (_DECIMALS - decimals))
+    return 1
+
+
+def _check_finite(values: Floats, positions: Ints, label: Any) -> None:
+    if (huge := np.abs(values) > LARGEST).any() and (rows := np.flatnonzero(huge[positions])).size:
+        cause = f"{values[positions[rows[0]]]} is not a finite number below {LARGEST:g}."
+        raise CellError(int(rows[0]), label, f"{cause} Give one, or leave the cell empty.")
+
+
+def _few(values: Floats) -> bool:
+    return len(values) <= MOST_STATES
+
+
+def _capped(counts: Counter[State]) -> Counter[State] | None:
+    return counts if len(counts) <= MOST_STATES else None
+
+
+def _extreme(pick: Any, *ends: tuple[float, int]) -> tuple[float, int]:
+    value = pick(value for value, _ in ends)
+    return value, sum(count for end, count in ends if end == value)

@@ -1,0 +1,33 @@
+"""Small models and a table that come with the package."""
+
+import importlib
+from typing import Any
+
+from cgpdg.errors import unknown
+from cgpdg.variables import Matcher
+
+MODELS = ["delivery", "waste", "asia", "parity", "lecture", "casino"]
+TABLES = ["penguins"]
+
+
+def example(name: str) -> Any:
+    """A bundled model, or a table as a pandas frame.
+
+    | Name | What |
+    | --- | --- |
+    | `delivery` | A lorry's route, delay, fuel and cost (Nielsen and Salmerón, 2010) |
+    | `waste` | The emissions of a waste incinerator (Lauritzen, 1992) |
+    | `asia` | The chest clinic (Lauritzen and Spiegelhalter, 1988) |
+    | `parity` | A decision graph of eight bits and their parity |
+    | `lecture` | Four binary variables, from Eric Xing's lecture on directed graphical models |
+    | `casino` | The dishonest casino, a hidden Markov model (Durbin, Eddy, Krogh and Mitchison, 1998) |
+    | `penguins` | The Palmer penguins table (Gorman, Williams and Fraser, 2014; Horst, Hill and Gorman) |
+
+    >>> round(example("delivery").query()["OnTime"]["no"], 5)
+    0.10265
+    """
+    names = MODELS + TABLES
+    position = Matcher(names).find(name)
+    if position is None:
+        raise unknown(name, "bundled example", names)
+    return getattr(importlib.import_module("cgpdg.examples.published"), names[position])()

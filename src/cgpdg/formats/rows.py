@@ -1,0 +1,150 @@
+"""The `probability` block that BIF and DSC share: rows keyed by their parents' states, in any order."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from cgpdg.arrays import Floats
+from cgpdg.errors import unknown
+from cgpdg.formats.draft import Draft, numbers
+from cgpdg.formats.scanner import Scanner, unquoted
+from cgpdg.formats.source import LineError
+from cgpdg.network.distributions import Categorical, Distribution, NoisyMax
+
+LINE_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_ROW = re.compile(rf'\s*+\(((?:[^()"]++|{LINE_STRING})*+)\)\s*+[:=]?([^;{{}}()]*+);')
+_VALUES = re.compile(r"\s*+[:=]?([^;{}]*+)")
+_NAME = re.compile(rf'{LINE_STRING}|[^\s,"]++')
+
+
+def names_in(text: str, count: int) -> list[str]:
+    """Names between commas or spaces. Where that gives more than `count`, the spaces are inside the names."""
+    if '"' in text:
+        return [unquoted(token) for token in _NAME.findall(text)]
+    names = text.replace(",", " ").split()
+    if len(names) > count and len(spaced := text.split(",")) == count:
+        return [name.strip() for name in spaced]
+    return names
+
+
+class Rows:
+    """One variable's rows. `keys` gives the position of each way to write a parent's state."""
+
+    def __init__(self, scanner: Scanner, draft: Draft, keys: Callable[[str], Mapping[str, int]]) -> None:
+        self._scanner, self._draft, self._line = scanner, draft, scanner.line
+        self.name, self._parents = scanner.family()
+        self._states = draft.states(self._line, self.name)
+        self._sizes = [len(draft.states(self._line, parent)) for parent in self._parents]
+        self._keys = [keys(parent) for parent in self._parents]
+        self._rows: dict[tuple[int, ...], int] = {}  # each configuration's place among the distinct rows
+        self._places: dict[str, int] = {}
+        self._distinct: list[list[float]] = []
+        self._default: int | None = None
+        self._whole: Floats | None = None
+        self.noisy = False
+        scanner.expect("{")
+
+    def take_rows(self) -> bool:
+        """Take every keyed row that comes next. Large tables repeat their rows, so each is converted once."""
+        scanner, keys, rows, places, before = self._scanner, self._keys, self._rows, self._places, len(self._rows)
+        while found := scanner.match(_ROW):
+            key, values = found.groups()
+            words = names_in(key, len(keys))
+            try:
+                configuration = tuple([positions[word] for positions, word in zip(keys, words, strict=True)])
+            except (KeyError, ValueError):
+                raise self._wrong_key(words) from None
+            if configuration in rows:
+                raise LineError(scanner.line, f"{self.name!r} has the row ({key}) twice. Keep one.")
+            rows[configuration] = places[values] if values in places else self._place(values)
+        return len(rows) > before
+
+    def take_default(self) -> None:
+        """Take the row for every configuration that has none of its own."""
+        if self._default is not None:
+            raise LineError(self._scanner.line, f"{self.name!r} has two default rows. Keep one.")
+        self._default = self._place(self._values())
+
+    def take_table(self) -> None:
+        """Take a whole table, in which the variable itself changes slowest."""
+        line = self._scanner.line
+        if self._whole is not None:
+            raise LineError(line, f"{self.name!r} has two tables. Keep one.")
+        table = self._draft.shaped(line, [self.name, *self._parents], numbers(self._values(), line))
+        self._whole = np.moveaxis(table, 0, -1)
+
+    def define(self) -> None:
+        """Put the distribution in the draft."""
+        self._draft.define(self._line, self.name, self._distribution())
+
+    def _distribution(self) -> Distribution:
+        if self._whole is not None:
+            for configuration, place in self._rows.items():
+                self._whole[configuration] = self._distinct[place]
+            return Categorical(self._states, self._whole, self._parents)
+        if not self._distinct:
+            raise LineError(self._line, f"{self.name!r} has no numbers. Give it a table, and save again.")
+        if self.noisy and self._default is None and all(np.count_nonzero(key) <= 1 for key in self._rows):
+            return self._noisy_max()
+        places = np.full(
+            self._draft.shape(self._line, [*self._parents, self.name])[:-1],
+            -1 if self._default is None else self._default,
+        )
+        for configuration, place in self._rows.items():
+            places[configuration] = place
+        if places.min() < 0:
+            raise self._absent(np.unravel_index(places.argmin(), places.shape))
+        return Categorical(self._states, np.array(self._distinct)[places], self._parents)
+
+    def _noisy_max(self) -> NoisyMax:
+        """The row of first states is the leak. Each other row is the effect of its one active parent."""
+
+        def row(parent: int, state: int) -> list[float]:
+            configuration = tuple(state * (j == parent) for j in range(len(self._parents)))
+            if configuration not in self._rows:
+                raise self._absent(configuration)
+            return self._distinct[self._rows[configuration]]
+
+        if len(set(self._parents)) < len(self._parents):
+            raise LineError(self._line, f"{self.name!r} has a parent twice. List each once.")
+        absent = [1.0] + [0.0] * (len(self._states) - 1)
+        effects = {
+            parent: [absent, *(row(j, state) for state in range(1, self._sizes[j]))]
+            for j, parent in enumerate(self._parents)
+        }
+        return NoisyMax(self._states, effects, row(0, 0))
+
+    def _values(self) -> str:
+        found = self._scanner.match(_VALUES)
+        self._scanner.expect(";")
+        return found[1] if found else ""
+
+    def _place(self, text: str) -> int:
+        row = numbers(text, self._scanner.line - text.count("\n"))
+        if len(row) != len(self._states):
+            raise LineError(
+                self._scanner.line,
+                f"this row of {self.name!r} has {len(row)} numbers. Give one for each of its {len(self._states)} states.",
+            )
+        self._places[text] = len(self._distinct)
+        self._distinct.append(row)
+        return self._places[text]
+
+    def _wrong_key(self, words: Sequence[str]) -> LineError:
+        line = self._scanner.line
+        if len(words) == len(self._parents):
+            for parent, positions, word in zip(self._parents, self._keys, words, strict=True):
+                if word not in positions:
+                    return LineError(line, str(unknown(word, "state", positions, f"Parent {parent!r}")))
+        return LineError(
+            line,
+            f"this row names {len(words)} states. Give one for each of the {len(self._parents)} parents of {self.name!r}.",
+        )
+
+    def _absent(self, configuration: Sequence[int | np.integer]) -> LineError:
+        row = ", ".join(
+            f"{parent} = {self._draft.states(self._line, parent)[state]!r}"
+            for parent, state in zip(self._parents, configuration, strict=True)
+        )
+        return LineError(self._line, f"{self.name!r} has no row for {row}. Add it, or a default row.")

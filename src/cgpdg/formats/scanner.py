@@ -1,0 +1,108 @@
+"""The tokenizer of the formats with braces: BIF, DSC, Hugin NET and Netica DNE."""
+
+import re
+from collections.abc import Iterator
+
+from cgpdg.formats.source import MOST_NESTING, LineError, text_of
+
+# Every repeat is possessive, and a string or a comment may end with the file, so no search goes over text twice.
+STRING = r'"(?:[^"\\]++|\\.?)*+(?:"|\Z)'
+C_COMMENTS = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
+_ESCAPE = re.compile(r'\\(\n[ \t]*|["\\])')
+
+
+def unquoted(token: str) -> str:
+    """What a word or a string stands for."""
+    if not token.startswith('"'):
+        return token
+    return _ESCAPE.sub(lambda escape: "" if escape[1][0] == "\n" else escape[1], token[1:].removesuffix('"'))
+
+
+class Scanner:
+    """A cursor over a file's text without its comments. A token is a string, one of `marks`, or a word."""
+
+    def __init__(self, data: bytes, comments: str, marks: str, string: str = STRING) -> None:
+        text = text_of(data)
+        if any(opening in text for opening in ("//", "/*", "%")):
+            # The lookahead lets the search skip ahead by its first character.
+            blank = re.compile(f'(?=["/%])(?:({string})|{comments})', re.DOTALL)
+            text = blank.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
+        self.text, self.position, self._marks = text, 0, marks
+        self._token = re.compile(rf'\s*+({string}|[^\s"{re.escape(marks)}]++|.|\Z)', re.DOTALL)
+        self._counted, self._line = 0, 1
+
+    @property
+    def line(self) -> int:
+        """The line of the last token taken."""
+        self._line += self.text.count("\n", self._counted, self.position)
+        self._counted = self.position
+        return self._line
+
+    def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Take what a pattern matches here, if it does."""
+        if found := pattern.match(self.text, self.position):
+            self.position = found.end()
+        return found
+
+    def take(self) -> str:
+        """The next token, which is empty at the end of the file."""
+        found = self.match(self._token)
+        return found[1] if found else ""
+
+    def peek(self) -> str:
+        """The next token, left in place."""
+        found = self._token.match(self.text, self.position)
+        return found[1] if found else ""
+
+    def accept(self, token: str) -> bool:
+        """Take the next token if it is this one, in any letter case."""
+        found = self._token.match(self.text, self.position)
+        if not found or found[1].lower() != token:
+            return False
+        self.position = found.end()
+        return True
+
+    def expect(self, token: str) -> None:
+        """Take a token that must come next."""
+        if (taken := self.take()).lower() != token:
+            raise self.unexpected(taken, repr(token))
+
+    def name(self, what: str = "a name") -> str:
+        """Take a word or a string."""
+        if (token := self.take()) in self._marks:
+            raise self.unexpected(token, what)
+        return unquoted(token)
+
+    def until(self, closing: str) -> Iterator[None]:
+        """Loop until a token closes the list or block that is being read."""
+        while not self.accept(closing):
+            if not self.peek():
+                raise self.unexpected("", repr(closing))
+            yield
+
+    def skip_to(self, closing: str) -> None:
+        """Take everything up to a closing token, passing over nested braces."""
+        depth = 0
+        while (token := self.take()) != closing or depth:
+            depth += (token == "{") - (token == "}")
+            if not token or depth < 0:
+                raise self.unexpected(token, repr(closing))
+            self.check_depth(depth)
+
+    def family(self) -> tuple[str, list[str]]:
+        """Take `( child | parent parent )`, in which the bar and commas are optional."""
+        self.expect("(")
+        child = self.name()
+        self.accept("|")
+        return child, [self.name() for _ in self.until(")") if not self.accept(",")]
+
+    def check_depth(self, depth: int) -> None:
+        """Refuse brackets that nest past the limit."""
+        if depth > MOST_NESTING:
+            raise LineError(self.line, f"brackets nest more than {MOST_NESTING} deep. Check that each is closed.")
+
+    def unexpected(self, token: str, wanted: str) -> LineError:
+        """The error for a token that does not belong here."""
+        if not token:
+            return LineError(self.line, f"the file ends where {wanted} should be. Check that it is whole.")
+        return LineError(self.line, f"there is {token[:40]!r} where {wanted} should be. Correct the file here.")

@@ -11,12 +11,12 @@ from cgpdg.errors import CellError, DataError, Notice, listing, notify
 from cgpdg.evidence import Between, Likelihood, OneOf
 from cgpdg.tables.coded import LARGEST, Coded, is_blank, log_likelihoods, number, padded
 from cgpdg.tables.frames import Frame, distinct, numbers
+from cgpdg.tables.numerals import MISSING_MARKS
 from cgpdg.threads import parallel_map
 from cgpdg.variables import Discrete, Matcher, Variable
 
 Unknown = Literal["error", "missing"]
 
-MISSING_MARKS = frozenset({"", "na", "n/a", "?", "nan", "null"})
 _CHUNK_CELLS = 1 << 22
 
 
@@ -81,7 +81,7 @@ class Table:
         return coded
 
 
-def match_columns(columns: list[Any], names: list[str]) -> dict[str, Any]:
+def matching_columns(columns: list[Any], names: list[str]) -> dict[str, Any]:
     """The column of each variable: by its exact name, or else by case and outer spaces, if that is unique."""
     exact = set(columns) & set(names)
     matcher, found = Matcher(names), {name: name for name in columns if name in exact}
@@ -94,7 +94,12 @@ def match_columns(columns: list[Any], names: list[str]) -> dict[str, Any]:
                 f"The columns {other!r} and {column!r} both match the variable {names[position]!r}. "
                 "Rename or drop one of them."
             )
-    if not found:
+    return found
+
+
+def match_columns(columns: list[Any], names: list[str]) -> dict[str, Any]:
+    """`matching_columns`, of which there must be one."""
+    if not (found := matching_columns(columns, names)):
         raise DataError(
             f"No column is a variable of the model. The columns are {listing(columns) or 'none'}, and the "
             f"variables are {listing(names)}. Name the columns after the variables."

@@ -1,0 +1,173 @@
+"""What commands share: opening models and tables, reading evidence, and showing progress."""
+
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from cgpdg.errors import DataError, Error, FileError, unknown
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from cgpdg.evidence import Evidence
+    from cgpdg.tables.partitions import Stream
+    from cgpdg.tables.source import Source
+    from cgpdg.variables import Discrete
+
+ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, or an example's name.")]
+TableArgument = Annotated[
+    str, typer.Argument(metavar="TABLE", help="A CSV, TSV, Parquet or xlsx file, or the example 'penguins'.")
+]
+EvidenceArgument = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[NAME=VALUE]...",
+        help="A state or number (X=a), a set (X=a,b), a likelihood (X=a:0.9,b:0.2) or an interval (X=1..5, X=..5).",
+        show_default=False,
+    ),
+]
+OutputOption = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", help="A .csv, .tsv, .csv.gz or .parquet file. By default, standard output."),
+]
+SeedOption = Annotated[int | None, typer.Option(min=0, help="Makes the random draws repeatable.")]
+
+
+@dataclass
+class Run:
+    """The running command's hints about tables, and the table that it opened, whose lines messages name."""
+
+    hints: dict[str, Any] = field(default_factory=dict)
+    source: "Source | None" = None
+
+
+run = Run()
+
+
+def open_model(text: str | Path) -> Any:
+    """The model in a file, or the example of that name."""
+    import cgpdg
+
+    if Path(text).is_file() or Path(text).suffix or Path(text).name != str(text):
+        return cgpdg.load(Path(text))
+    try:
+        return cgpdg.example(str(text))
+    except Error as error:
+        raise FileError(f"There is no file named {str(text)!r}, and {error}") from None
+
+
+def open_source(text: str | Path, model: Any = None) -> "Source":
+    """A table file or the example table, open for reading. From now on, errors about cells name its lines."""
+    from cgpdg.tables import source
+
+    path = Path(text)
+    if str(text) == "penguins" and not path.is_file():
+        path = next(Path(__file__).parent.parent.rglob("penguins.csv*"), path)
+    run.source = source.open_source(path, getattr(model, "variables", {}), source.Hints(**run.hints))
+    return run.source
+
+
+def open_table(text: str | Path, model: Any = None) -> "pd.DataFrame":
+    """A table file or the example table, whole."""
+    from cgpdg.tables.files import read_source
+
+    return read_source(open_source(text, model))
+
+
+def open_stream(text: str | Path, model: Any = None) -> "Stream":
+    """A table file or the example table, a chunk at a time."""
+    from cgpdg.tables.files import stream_source
+
+    return stream_source(open_source(text, model))
+
+
+def variable_name(model: Any, text: str) -> str:
+    """The variable that a user means, whatever its case."""
+    from cgpdg.variables import Matcher
+
+    names: list[str] = list(model.variables)
+    if (position := Matcher(names).find(text)) is None:
+        raise unknown(text, "variable", names)
+    return names[position]
+
+
+def parse_evidence(model: Any, words: Iterable[str] | None) -> "dict[str, Evidence]":
+    """Evidence from `X=a`, `X=a,b` (a set), `X=a:0.9,b:0.2` (a likelihood), `Y=3.5`, `Y=1..5`, `Y=..5` or `Y=1..`."""
+    from cgpdg.variables import Discrete, Matcher
+
+    matcher, given = Matcher(model.variables), {}
+    for word in words or ():
+        # A name or a state may hold an equals sign too.
+        splits = [i for i, mark in enumerate(word) if mark == "="]
+        if not splits:
+            raise DataError(f"{word!r} is not evidence. Write NAME=VALUE, with no spaces around the equals sign.")
+        split = next((i for i in splits if matcher.find(word[:i]) is not None), splits[0])
+        name, value = variable_name(model, word[:split]), word[split + 1 :]
+        if name in given:
+            raise DataError(f"{name!r} is given twice. Give it once; for a set of states, write {name}=a,b.")
+        variable = model.variables[name]
+        try:
+            given[name] = _states(variable, value) if isinstance(variable, Discrete) else _numbers(value)
+        except DataError as error:
+            raise DataError(f"Variable {name!r}: {error}") from None
+    return given
+
+
+def _states(variable: "Discrete", text: str) -> "Evidence":
+    from cgpdg.evidence import Likelihood, OneOf
+    from cgpdg.tables.coded import number
+
+    def state(part: str) -> Any:
+        return variable.states[variable.index(part)]
+
+    parts = text.split(",")
+    if variable.find(text) is not None or not {",", ":"} & set(text):
+        return state(text)  # type: ignore[no-any-return]
+    if all(variable.find(part) is not None for part in parts) or not all(":" in part for part in parts):
+        return OneOf(*map(state, parts))
+    weights = {state(name): number(weight) for name, _, weight in (part.rpartition(":") for part in parts)}
+    if len(weights) < len(parts):
+        raise DataError(f"{text!r} weighs a state twice. Give each state one weight.")
+    return Likelihood(weights)
+
+
+def _numbers(text: str) -> "Evidence":
+    from cgpdg.evidence import Between
+    from cgpdg.tables.coded import number
+
+    low, dots, high = (part.strip() for part in text.partition(".."))
+    if not dots:
+        return number(text)
+    if high.startswith("."):
+        raise DataError(f"{text!r} has three dots. Write an interval with two, as in 1..5 or 0..0.5.")
+    return Between(-math.inf if low in ("", "-inf") else number(low), math.inf if high in ("", "inf") else number(high))
+
+
+@contextmanager
+def progress(description: str, total: float | None = None) -> Iterator[Callable[..., None]]:
+    """A bar on standard error, if that is a terminal, and a function `update(done=None, note="")` that moves it.
+
+    With no `total`, the bar only shows that work goes on.
+    """
+    if not sys.stderr.isatty():
+        yield lambda done=None, note="": None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[note]}", markup=False),
+    )
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=total, note="")
+        yield lambda done=None, note="": bar.update(task, completed=done, note=note)

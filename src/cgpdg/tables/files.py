@@ -1,0 +1,79 @@
+"""Tables read from files, whole or a chunk at a time, and written to them."""
+
+import os
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import pyarrow as pa
+
+from cgpdg.limits import check_memory
+from cgpdg.tables.kinds import column_types, typed, with_starts
+from cgpdg.tables.partitions import Stream
+from cgpdg.tables.source import Hints, Source, open_source
+from cgpdg.tables.writer import write_table
+
+if TYPE_CHECKING:
+    from cgpdg.inference.model import Model
+
+__all__ = ["read_source", "read_table", "stream_source", "stream_table", "write_table"]
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    model: "Model | None" = None,
+    *,
+    header: bool | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    text: Collection[str] = (),
+) -> pd.DataFrame:
+    """A CSV, TSV, Parquet or xlsx file as a pandas frame. With a model, a state named `NA` stays a state.
+
+    The separator, the header and the decimal mark are found from the file. Where it is ambiguous, an error
+    asks for one of these: whether there is a `header`, the `decimal` mark, a workbook's `sheet`, or the
+    columns that are `text` though they look numeric.
+    """
+    hints = Hints(header, decimal, sheet, [text] if isinstance(text, str) else text)
+    return read_source(open_source(path, {} if model is None else model.variables, hints))
+
+
+def stream_table(path: str | os.PathLike[str], model: "Model | None" = None, hints: Hints | None = None) -> Stream:
+    """The rows of `read_table` as frames of bounded size, with the same column types in each."""
+    return stream_source(open_source(path, {} if model is None else model.variables, hints or Hints()))
+
+
+def read_source(source: Source) -> pd.DataFrame:
+    """All the rows of an open table."""
+    batches, size = [], 0
+    for batch in source.batches():
+        batches.append(batch)
+        size += batch.nbytes + 8 * batch.num_rows * batch.num_columns
+        check_memory(2.0 * size, f"Holding {source.path} whole", "Use fewer rows, or a command that streams")
+    if source.is_text:
+        types = column_types(source, batches)
+        batches = [typed(source, batch, start, types) for start, batch in with_starts(batches)]
+    frame: pd.DataFrame = pa.Table.from_batches(batches).to_pandas(ignore_metadata=True)
+    return frame
+
+
+def stream_source(source: Source) -> Stream:
+    """An open table as a stream. A text file is read through once now, to find its types."""
+    types = column_types(source, source.batches()) if source.is_text else {}
+
+    def frames() -> Iterator[pd.DataFrame]:
+        for start, batch in with_starts(source.batches()):
+            if source.is_text:
+                frame = typed(source, batch, start, types).to_pandas()
+            else:
+                frame = batch.to_pandas(ignore_metadata=True, types_mapper=_nullable)
+            yield frame.set_axis(pd.RangeIndex(start, start + len(frame)))
+
+    return Stream(frames)
+
+
+def _nullable(kind: pa.DataType) -> object:
+    """NumPy's integers and booleans would change type in the chunks that have a missing cell."""
+    if pa.types.is_integer(kind):
+        return pd.UInt64Dtype() if kind == pa.uint64() else pd.Int64Dtype()
+    return pd.BooleanDtype() if pa.types.is_boolean(kind) else None

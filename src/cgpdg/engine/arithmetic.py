@@ -117,12 +117,12 @@ def over(x: Number, y: Number) -> Number:
     return x / larger(y, splat(_SMALLEST))
 
 
-def _wide_ratio(buffer: Buffer, i: int, j: int, lane: int) -> float:
-    level = buffer[i, 0, lane] == buffer[j, 0, lane]
-    return math.exp(buffer[i, 1, lane] - buffer[j, 1, lane]) if level else 0.0
+def _wide_share(buffer: Buffer, i: int, j: int, k: int, lane: int) -> float:
+    level = buffer[i, 0, lane] + buffer[j, 0, lane] == buffer[k, 0, lane]
+    return math.exp(buffer[i, 1, lane] + buffer[j, 1, lane] - buffer[k, 1, lane]) if level else 0.0
 
 
-@_wide(_wide_ratio)
-def ratio(buffer: Buffer, i: int, j: int, lane: int) -> float:
-    """One lane of buffer[i] / buffer[j]."""
-    return float(buffer[i, lane] * (1.0 / buffer[j, lane]))
+@_wide(_wide_share)
+def share(buffer: Buffer, i: int, j: int, k: int, lane: int) -> float:
+    """One lane of buffer[i] × buffer[j] / buffer[k]."""
+    return float(buffer[i, lane] * buffer[j, lane] / buffer[k, lane])

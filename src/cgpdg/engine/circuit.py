@@ -76,10 +76,11 @@ class Circuit:
         self.patterns = {i: Pattern.of(block) for i, block in blocks.items()}
         layers = np.zeros(len(flat.nodes), LAYER)
         layers["variable"][0], layers["variable"][1:] = self.n_keys - 1, variables
-        nothing = np.empty(0, np.uint32)
-        self.tables = lay_edges(flat, Tables(layers, nothing, nothing, nothing, np.empty(0), *self._lay_blocks(layers)))
-        slots = layers["nodes"] + layers["pairs"]
-        self.n_slots = int(slots.sum() + np.maximum(layers["states"], slots).max())
+        none = np.empty(0, np.uint32)
+        self.tables = lay_edges(flat, Tables(layers, none, none, none, none, np.empty(0), *self._lay_blocks(layers)))
+        # Going down, a layer needs the inflows of its nodes, of its direct child's, and of its pairs.
+        scratch = 2 * layers["nodes"].max() + layers["pairs"].max()
+        self.n_slots = int(layers["pair_slot"][-1] + layers["pairs"][-1] + scratch)
         self.cost = len(self.tables.edge_weights) + self.n_slots + 10 * len(self.tables.numbers)
 
     @classmethod

@@ -1,6 +1,7 @@
 """The downward pass: flows, and the posteriors and expected statistics that they give.
 
 A flow is inflow × outflow / evidence: the posterior probability of passing through a node or a pair.
+The inflows here are already divided by the evidence.
 """
 
 import math
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cgpdg.arrays import Bools, Floats, Ints
-from cgpdg.engine.arithmetic import Buffer, get, lift, lower, over, plus, put, times, weighted, zero
+from cgpdg.engine.arithmetic import Buffer, Number, get, lift, lower, over, plus, put, times, weighted, zero
 from cgpdg.engine.gaussian import (
     COVARIANCE,
     MEAN,
@@ -24,7 +25,7 @@ from cgpdg.engine.gaussian import (
 )
 from cgpdg.engine.jit import inlined, kernel, step
 from cgpdg.engine.layout import CONSTANT, HEAD, VARIANCE, WIDTH, Cells, Tables
-from cgpdg.engine.upward import SCALE, Scratch, make_scratch, outflows
+from cgpdg.engine.upward import SCALE, Scratch, edges_of, make_scratch, matrix_product, outflows
 from cgpdg.engine.vector import Lanes, load, some, splat, store, total, where
 
 MATCHES, LOG_EVIDENCE, FIRST_ANSWER = range(3)
@@ -94,60 +95,108 @@ def _flows(
     counts: Counts,
 ) -> None:
     """Replace the outflow of each wanted pair by its flow, and write what follows from that."""
-    put(work, tables.layers[0].pair_slot, lift(work, source))
-    for v in range(1, len(wanted)):
-        if not wanted[v]:
+    free, room = tables.layers[-1].pair_slot + tables.layers[-1].pairs, 0
+    for each in tables.layers:
+        room = each.nodes if each.nodes > room else room
+    inflows, directs, pair_inflows = work[free:], work[free + room :], work[free + 2 * room :]
+    for start in range(len(wanted)):
+        if not wanted[start] or (start > 0 and not tables.layers[start].link):
             continue
-        layer = tables.layers[v]
-        _node_flows(tables, layer, work, scratch.free)
-        _pair_flows(tables, layer, work, scratch.free, lift(work, load(scratch.per_layer, SCALE, v)), counts)
-        if answers.slot[layer.variable] >= 0:
-            _state_flows(tables, layer, work, answers.out[answers.slot[layer.variable] :], answers.offset + row)
-        if layer.members:
-            _block_flows(tables, layer, cells, row, work, scratch.space, answers, counts)
+        if start == 0:
+            put(inflows, 0, lift(work, source))
+        else:
+            _inflows_from_pairs(tables, tables.layers[start], work, inflows)
+        # A direct child comes next, while its inflows are at hand.
+        v = start
+        while True:
+            layer = tables.layers[v]
+            scale = load(scratch.per_layer, SCALE, v)
+            for node in range(layer.nodes if some(scale != 1.0) else 0):
+                put(inflows, node, times(get(inflows, node), lift(work, scale)))
+            if len(counts.row_weights):
+                _count_edges(tables, layer, work, inflows, counts.edges)
+            _pair_flows(tables, layer, work, inflows, directs, pair_inflows)
+            slot = answers.slot[layer.variable]
+            if slot >= 0:
+                _state_flows(tables, layer, work, answers.out[slot:], answers.offset + row)
+            if layer.members:
+                _block_flows(tables, layer, cells, row, work, scratch.space, answers, counts)
+            v = layer.direct
+            inflows, directs = directs, inflows
+            if not (v and wanted[v]):
+                break
 
 
 @inlined
-def _node_flows(tables: Tables, layer: Any, work: Buffer, free: int) -> None:
-    """flow(node) = Σ flow(pair), over the parent's pairs that lead to it. They go in the free slots."""
-    parent = tables.layers[layer.parent]
+def _clear(buffer: Buffer, n: int) -> None:
+    for i in range(n):
+        put(buffer, i, zero(buffer))
+
+
+@inlined
+def _add(buffer: Buffer, i: int, x: Number) -> None:
+    put(buffer, i, plus(get(buffer, i), x))
+
+
+@step
+def _inflows_from_pairs(tables: Tables, layer: Any, work: Buffer, inflows: Buffer) -> None:
+    """inflow(node) = Σ flow(pair) / outflow(node), over the parent's pairs that lead to it."""
+    parent, first = tables.layers[layer.parent], layer.node_slot
+    links, width, pairs = tables.links[parent.first_link + layer.link :], parent.links, work[parent.pair_slot :]
+    _clear(inflows, layer.nodes)
+    for pair in range(parent.pairs):
+        _add(inflows, links[np.uint64(pair * width)] - first, get(pairs, pair))
     for node in range(layer.nodes):
-        put(work, free + node, zero(work))
-    at = np.uint64(parent.first_link + layer.link)
-    for pair in range(parent.pair_slot, parent.pair_slot + parent.pairs):
-        slot = free - layer.node_slot + tables.links[at]
-        put(work, slot, plus(get(work, slot), get(work, pair)))
-        at += np.uint64(parent.links)
+        put(inflows, node, over(get(inflows, node), get(work, first + node)))
 
 
-@inlined
-def _pair_flows(tables: Tables, layer: Any, work: Buffer, free: int, scale: Any, counts: Counts) -> None:
-    """flow(pair) = pair × Σ weight × flow(node) / outflow(node), over the edges that share the pair."""
-    pairs, inflows = work[layer.pair_slot :], work[free + layer.nodes :]
+@step
+def _pair_flows(
+    tables: Tables, layer: Any, work: Buffer, inflows: Buffer, directs: Buffer, pair_inflows: Buffer
+) -> None:
+    """Each edge hands weight × inflow(node) to its pair and to its direct successor, times the other's outflow."""
+    pair_of, direct_of, weights, ends, first = edges_of(tables, layer)
+    pairs, direct, first_direct = work[layer.pair_slot :], layer.direct, tables.layers[layer.direct].node_slot
+    if layer.dense:
+        matrix_product(pair_inflows[: layer.pairs], weights, np.int64(1), layer.pairs, inflows[: layer.nodes])
+    else:
+        _clear(pair_inflows, layer.pairs)
+        _clear(directs, tables.layers[direct].nodes)
+        node = np.uint64(0)
+        for e in range(len(weights)):
+            pair, successor, passed = pair_of[e], direct_of[e], weighted(get(inflows, node), weights[e])
+            node += np.uint64(first + e + 1 == ends[node])
+            if direct:
+                _add(directs, successor - first_direct, times(passed, get(pairs, pair)))
+                _add(pair_inflows, pair, times(passed, get(work, successor)))
+            else:
+                _add(pair_inflows, pair, passed)
     for pair in range(layer.pairs):
-        put(inflows, pair, zero(work))
-    for node in range(layer.node_slot, layer.node_slot + layer.nodes):
-        inflow = over(times(get(work, free - layer.node_slot + node), scale), get(work, node))
-        edges = range(np.uint64(tables.edge_starts[node]), np.uint64(tables.edge_starts[node + 1]))
-        for e in edges:
-            pair = tables.edge_pairs[e]
-            put(inflows, pair, plus(get(inflows, pair), weighted(inflow, tables.edge_weights[e])))
-        if len(counts.row_weights):
-            for e in edges:
-                flow = times(weighted(inflow, tables.edge_weights[e]), get(pairs, tables.edge_pairs[e]))
-                counts.edges[e] += total(lower(flow))
-    for pair in range(layer.pairs):
-        put(pairs, pair, times(get(pairs, pair), get(inflows, pair)))
+        put(pairs, pair, times(get(pairs, pair), get(pair_inflows, pair)))
+
+
+@step
+def _count_edges(tables: Tables, layer: Any, work: Buffer, inflows: Buffer, counts: Floats) -> None:
+    """flow(edge) = inflow(node) × weight × pair × outflow(direct successor), summed over the rows."""
+    pair_of, direct_of, weights, ends, first = edges_of(tables, layer)
+    pairs, direct, own, node = work[layer.pair_slot :], layer.direct, counts[first:], np.uint64(0)
+    for e in range(len(weights)):
+        flow = times(get(inflows, node), get(pairs, pair_of[e]))
+        if direct:
+            flow = times(flow, get(work, direct_of[e]))
+        own[e] += total(lower(flow)) * weights[e] if work.ndim == 2 else total(lower(weighted(flow, weights[e])))
+        node += np.uint64(first + e + 1 == ends[node])
 
 
 @inlined
 def _state_flows(tables: Tables, layer: Any, work: Buffer, out: Floats, row: int) -> None:
     """P(state | evidence) = Σ flow(pair), over the pairs of that state."""
-    for state in range(layer.states):
-        store(out, state, row, 0.0)
+    links, width, pairs = tables.links[layer.first_link :], layer.links, work[layer.pair_slot :]
+    _clear(work, layer.states)
     for pair in range(layer.pairs):
-        state = tables.links[layer.first_link + pair * layer.links]
-        store(out, state, row, load(out, state, row) + lower(get(work, layer.pair_slot + pair)))
+        _add(work, links[np.uint64(pair * width)], get(pairs, pair))
+    for state in range(layer.states):
+        store(out, state, row, lower(get(work, state)))
 
 
 @step

@@ -10,6 +10,7 @@ from cgpdg.engine.jit import inlined, kernel
 from cgpdg.engine.layout import Tables
 from cgpdg.engine.parts import ROOT_ENTRY, Layer, Part
 
+_FLOOR = 1e-30
 _NOISE_BITS = 6  # values that differ only in so many last bits, 1e-14 of their size, are equal
 
 
@@ -79,29 +80,29 @@ def merge(flat: Flat) -> None:
 def lay_edges(flat: Flat, tables: Tables) -> Tables:
     """Fill in the layers, links and edges of tables whose blocks are laid. Edges of weight 0 are left out."""
     children, first_child = flat.children()
-    cells = flat.nodes * flat.states
+    layers, cells, n_children = tables.layers, flat.nodes * flat.states, np.diff(first_child)
+    layers["parent"], layers["nodes"] = flat.parents, flat.nodes
+    layers["states"] = states = np.where(layers["members"], flat.nodes, flat.states)
+    ends = states.max() + 1 + flat.nodes.cumsum()
+    layers["node_slot"] = ends - flat.nodes
+    # Siblings' outflows are multiplied, so the more there are, the nearer to 1 each must stay.
+    layers["floor"] = _FLOOR ** (1 / n_children[flat.parents].clip(1))
+    layers["floor"][0] = np.inf
     laid = tables._replace(
-        links=np.empty((cells * (1 + np.diff(first_child))).sum(), np.uint32),
-        edge_starts=np.zeros(flat.nodes.sum() + 1, np.uint32),
+        links=np.empty((cells * (1 + n_children)).sum(), np.uint32),
+        edge_starts=np.zeros(ends[-1] + 1, np.uint32),
         edge_pairs=np.empty(cells.sum(), np.uint32),
+        edge_directs=np.empty(cells.sum(), np.uint32),
         edge_weights=np.empty(cells.sum()),
     )
-    layers = tables.layers
-    layers["parent"], layers["nodes"] = flat.parents, flat.nodes
-    layers["states"] = np.where(layers["members"], flat.nodes, flat.states)
-    layers["node_slot"], layers["links"] = flat.nodes.cumsum() - flat.nodes, 1 + np.diff(first_child)
-    n_links = _lay(flat, laid, children, first_child, _buckets(cells.max()))
-    for array, used in (
-        (laid.links, n_links),
-        (laid.edge_pairs, laid.edge_starts[-1]),
-        (laid.edge_weights, laid.edge_starts[-1]),
-    ):
-        array.resize(used, refcheck=False)
+    laid.links.resize(_lay(flat, laid, children, first_child, _buckets(cells.max())), refcheck=False)
+    for array in (laid.edge_pairs, laid.edge_directs, laid.edge_weights):
+        array.resize(laid.edge_starts[-1], refcheck=False)
     return laid
 
 
 def _buckets(n_rows: int) -> Ints:
-    return np.empty(4 * n_rows + 4, np.int32)
+    return np.empty(4 * n_rows + 8, np.int32)
 
 
 @inlined
@@ -162,29 +163,57 @@ def _merge(flat: Flat, bits: Ints, children: Ints, first_child: Ints, keys: Ints
 
 @kernel
 def _lay(flat: Flat, tables: Tables, children: Ints, first_child: Ints, buckets: Ints) -> int:
-    n_links, n_edges, slot = 0, 0, len(tables.edge_starts) - 1
+    n_links, slot = 0, len(tables.edge_starts) - 1
     for v in range(len(flat.nodes)):
-        layer, k, links = tables.layers[v], flat.states[v], tables.links[n_links:]
-        mask, n_pairs = _clear(buckets, layer.nodes * k), 0
-        for c in range(first_child[v], first_child[v + 1]):
-            tables.layers[children[c]].link = 1 + c - first_child[v]
-        for node in range(layer.nodes):
-            gain = 0.0
-            for s in range(k):
-                weight = flat.values[flat.first_value[v] + node * k + s]
-                if weight == 0:
-                    continue
-                links[n_pairs * layer.links] = node if layer.members else s
-                for link in range(1, layer.links):
-                    child = children[first_child[v] + link - 1]
-                    successor = flat.entries[flat.first_entry[child] + node * k + s]
-                    links[n_pairs * layer.links + link] = tables.layers[child].node_slot + successor
-                pair = _intern(buckets, mask, links, n_pairs, layer.links)
-                tables.edge_pairs[n_edges], tables.edge_weights[n_edges] = pair, weight
-                n_pairs, n_edges, gain = n_pairs + (pair == n_pairs), n_edges + 1, gain + weight
-            tables.edge_starts[layer.node_slot + node + 1] = n_edges
-            if gain > layer.gain:
-                layer.gain = gain
-        layer.pairs, layer.pair_slot, layer.first_link = n_pairs, slot, n_links
-        n_links, slot = n_links + n_pairs * layer.links, slot + n_pairs
+        layer, family = tables.layers[v], children[first_child[v] : first_child[v + 1]]
+        layer.first_link, layer.pair_slot, n_edges = n_links, slot, 0
+        for cell in range(layer.nodes * flat.states[v]):
+            n_edges += flat.values[flat.first_value[v] + cell] > 0
+        for last in range(len(family)):  # move the largest child to the end
+            if last and flat.nodes[family[last - 1]] > flat.nodes[family[last]]:
+                family[last - 1], family[last] = family[last], family[last - 1]
+        # A pair costs about three times what a direct successor does.
+        most_pairs = n_edges // 3 if len(family) else layer.nodes * flat.states[v]
+        layer.links = 1 + len(family)
+        while not _lay_layer(flat, tables, v, family, buckets, most_pairs):
+            layer.direct, layer.links, most_pairs = family[-1], len(family), layer.nodes * flat.states[v]
+        for link in range(1, layer.links):
+            tables.layers[family[link - 1]].link = link
+        layer.dense = not layer.direct and layer.nodes >= 3 <= layer.pairs and n_edges == layer.nodes * layer.pairs
+        n_links, slot = n_links + layer.pairs * layer.links, slot + layer.pairs
     return n_links
+
+
+@inlined
+def _lay_layer(flat: Flat, tables: Tables, v: int, family: Ints, buckets: Ints, most_pairs: int) -> bool:
+    """Write a layer's pairs and edges, unless the pairs would be too many. An empty node gets an edge of 0."""
+    layer, k = tables.layers[v], flat.states[v]
+    if len(family) and not layer.direct and flat.nodes[family[-1]] > most_pairs:
+        return False
+    links, mask = tables.links[layer.first_link :], _clear(buckets, most_pairs + 1)
+    n_pairs, e, layer.gain = 0, np.int64(tables.edge_starts[layer.node_slot]), 1.0
+    for node in range(layer.nodes):
+        gain = 0.0
+        for s in range(k):
+            weight = flat.values[flat.first_value[v] + node * k + s]
+            if weight == 0 and (gain > 0 or s < k - 1):
+                continue
+            links[n_pairs * layer.links] = node if layer.members else s
+            tables.edge_directs[e] = tables.layers[0].node_slot - 1
+            for c in range(len(family)):
+                successor = (
+                    tables.layers[family[c]].node_slot + flat.entries[flat.first_entry[family[c]] + node * k + s]
+                )
+                if c + 1 < layer.links:
+                    links[n_pairs * layer.links + c + 1] = successor
+                else:
+                    tables.edge_directs[e] = successor
+            pair = _intern(buckets, mask, links, n_pairs, layer.links)
+            tables.edge_pairs[e], tables.edge_weights[e] = pair, weight
+            n_pairs, e, gain = n_pairs + (pair == n_pairs), e + 1, gain + weight
+            if n_pairs > most_pairs:
+                return False
+        tables.edge_starts[layer.node_slot + node + 1] = e
+        layer.gain = gain if gain > layer.gain else layer.gain
+    layer.pairs = n_pairs
+    return True

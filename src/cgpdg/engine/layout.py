@@ -8,11 +8,16 @@ from cgpdg.arrays import Array, Floats, Ints
 
 WIDTH = 16  # rows in a *tile*, one in each vector lane
 
-# A *pair* is a state with its successors. The edges that share a pair share its product of outflows.
+# An edge's value is its weight, times its *pair*, times the outflow of its *direct* successor. A pair is a state
+# with its other successors, and is computed once for all edges that share it. A layer whose edges would share
+# too little makes its largest child direct; in any other layer, each edge's direct successor is the number 1.
+#
+# The work buffer has a slot for each state's likelihood, then for that 1, for each node, and for each pair.
 LAYER = np.dtype(
     [
         ("variable", "i8"),
         ("parent", "i8"),
+        ("direct", "i8"),  # its direct child, or 0
         ("states", "i8"),
         ("nodes", "i8"),
         ("pairs", "i8"),
@@ -20,8 +25,10 @@ LAYER = np.dtype(
         ("pair_slot", "i8"),
         ("first_link", "i8"),
         ("links", "i8"),  # for each pair: its state, then the slot of each successor
-        ("link", "i8"),  # which link of its parent's pairs leads here
-        ("gain", "f8"),  # the largest sum of a node's weights
+        ("link", "i8"),  # which link of its parent's pairs leads here, or 0 if it is direct
+        ("dense", "i8"),  # whether every node has an edge to every pair, so that its weights are a matrix
+        ("gain", "f8"),  # the largest sum of a node's weights, and at least 1
+        ("floor", "f8"),  # its outflows are rescaled when the largest falls below this
         ("members", "i8"),  # 0 but for a block, whose states are its copies
         ("first_member", "i8"),
         ("first_number", "i8"),
@@ -46,6 +53,7 @@ class Tables(NamedTuple):
     links: Ints
     edge_starts: Ints
     edge_pairs: Ints
+    edge_directs: Ints
     edge_weights: Floats
     members: Array
     contexts: Ints

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cgpdg.arrays import Floats, Ints
-from cgpdg.engine.arithmetic import Buffer, ratio
+from cgpdg.engine.arithmetic import Buffer, share
 from cgpdg.engine.downward import LOG_EVIDENCE, MATCHES
 from cgpdg.engine.jit import inlined, kernel
 from cgpdg.engine.layout import WIDTH, Cells, Tables
@@ -42,31 +42,24 @@ def follow(
                 for lane in range(WIDTH):
                     if not out[LOG_EVIDENCE, row + lane] > -math.inf:
                         continue
-                    node = tables.links[parent.first_link + chosen[layer.parent, lane] * parent.links + layer.link]
-                    if seed < 0:
-                        pair = _likeliest(tables, layer, work, node, lane)
-                    else:
-                        u = uniform(seed, (v * n_draws + draw) * n_rows + row + lane)
-                        pair = _drawn(tables, layer, work, node, lane, u, scratch.per_layer[SCALE, v, lane])
-                    chosen[v, lane] = pair
-                    states[v, draw, row + lane] = tables.links[layer.first_link + pair * layer.links]
+                    edge = chosen[layer.parent, lane]
+                    link = parent.first_link + tables.edge_pairs[edge] * parent.links + layer.link
+                    node = tables.links[link] if layer.link else tables.edge_directs[edge]
+                    u = -1.0 if seed < 0 else uniform(seed, (v * n_draws + draw) * n_rows + row + lane)
+                    edge = chosen[v, lane] = _pick(
+                        tables, layer, work, node, lane, u, scratch.per_layer[SCALE, v, lane]
+                    )
+                    states[v, draw, row + lane] = tables.links[layer.first_link + tables.edge_pairs[edge] * layer.links]
 
 
 @inlined
-def _likeliest(tables: Tables, layer: Any, work: Buffer, node: int, lane: int) -> int:
-    pair, top = 0, 0.0
+def _pick(tables: Tables, layer: Any, work: Buffer, node: int, lane: int, u: float, scale: float) -> int:
+    """The edge of a node at which the posterior passes u or, if u is negative, its likeliest edge."""
+    edge, top, maximise = 0, 0.0, u < 0
     for e in range(tables.edge_starts[node], tables.edge_starts[node + 1]):
-        mass = tables.edge_weights[e] * ratio(work, layer.pair_slot + tables.edge_pairs[e], node, lane)
-        if mass > top:
-            pair, top = tables.edge_pairs[e], mass
-    return pair
-
-
-@inlined
-def _drawn(tables: Tables, layer: Any, work: Buffer, node: int, lane: int, u: float, scale: float) -> int:
-    pair = 0
-    for e in range(tables.edge_starts[node], tables.edge_starts[node + 1]):
-        mass = tables.edge_weights[e] * scale * ratio(work, layer.pair_slot + tables.edge_pairs[e], node, lane)
-        pair = tables.edge_pairs[e] if (mass > 0.0) & (u >= 0.0) else pair
+        pair = layer.pair_slot + tables.edge_pairs[e]
+        mass = tables.edge_weights[e] * scale * share(work, pair, tables.edge_directs[e], node, lane)
+        if (mass > top) if maximise else (mass > 0.0) & (u >= 0.0):
+            edge, top = e, mass
         u -= mass
-    return pair
+    return edge

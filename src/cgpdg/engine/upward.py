@@ -1,6 +1,6 @@
 """The upward pass: the outflow of every node, for a tile of 16 rows.
 
-Plain outflows are rescaled in each layer, and a bound on what underflow may have lost goes up with them.
+Plain outflows are rescaled where they grow small, and a bound on what underflow may have lost goes up with them.
 The bound is dropped where it is negligible beside every node of a layer. A row whose bound reaches the
 top is *unsure*: it is impossible or needs the wide arithmetic, and gets NaN.
 """
@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cgpdg.arrays import Floats
-from cgpdg.engine.arithmetic import Buffer, Wide, best, get, lift, plus, put, times, weighted, wide_max, zero
+from cgpdg.arrays import Floats, Ints
+from cgpdg.engine.arithmetic import Buffer, Number, Wide, best, get, lift, plus, put, times, weighted, wide_max, zero
 from cgpdg.engine.elementary import LOG_2, exp, log
 from cgpdg.engine.gaussian import Space, condition, make_space, observe
 from cgpdg.engine.jit import Flag, inlined, kernel, step
 from cgpdg.engine.layout import MISSING, WIDTH, Cells, Tables
 from cgpdg.engine.vector import (
+    Lanes,
     exponent,
     larger,
     load,
@@ -31,6 +32,7 @@ from cgpdg.engine.vector import (
 
 _UNDERFLOW = 1e-300  # more than one layer can lose
 _NEGLIGIBLE = 1e-17
+_CEILING = 1 + 1e-9  # only node functions that are not distributions pass it
 
 SCALE, LOST = range(2)
 
@@ -41,18 +43,13 @@ class Scratch(NamedTuple):
     per_layer: Floats  # what its outflows were multiplied by, and the bound that its children sent up
     likelihoods: Floats  # wide numbers, one for each state
     space: Space
-    free: int  # the first slot of the work buffer that no node or pair has
 
 
 @kernel
 def make_scratch(tables: Tables) -> Scratch:
     """Scratch memory for one thread."""
-    states = 0
-    for layer in tables.layers:
-        states = max(states, layer.states)
-    last = tables.layers[-1]
-    per_layer = np.zeros((2, len(tables.layers), WIDTH))
-    return Scratch(per_layer, np.zeros((states, 2, WIDTH)), make_space(tables), last.pair_slot + last.pairs)
+    per_layer, likelihoods = np.zeros((2, len(tables.layers), WIDTH)), np.zeros((tables.layers[0].node_slot, 2, WIDTH))
+    return Scratch(per_layer, likelihoods, make_space(tables))
 
 
 @step
@@ -63,37 +60,34 @@ def outflows(tables: Tables, cells: Cells, row: int, work: Buffer, scratch: Scra
     """
     per_layer = scratch.per_layer
     matches, log_scale, scale, doublings, lost = splat(0.0), splat(0.0), splat(1.0), splat(0.0), splat(0.0)
+    put(work, tables.layers[0].node_slot - 1, lift(work, splat(1.0)))
     for v in range(len(tables.layers) - 1, -1, -1):
         layer = tables.layers[v]
         shift = _likelihoods(tables, layer, cells, row, work, scratch)
         matches, log_scale = matches + shift[0], log_scale + shift[1]
-        _pair_outflows(tables, layer, work, scratch.free)
-        _node_outflows(tables, layer, work, maximise)
+        _pair_outflows(tables, layer, work)
+        top = _node_outflows(tables, layer, work, maximise)
+        store(per_layer, SCALE, v, 1.0)
         if work.ndim == 2:
-            top, bottom = _extremes(layer, work)
-            lost = (load(per_layer, LOST, v) + _UNDERFLOW) * larger(splat(layer.gain), splat(1.0))
-            top = larger(top, splat(_UNDERFLOW))
-            inverse = 1.0 / top
-            lost = where(lost < _NEGLIGIBLE * bottom, 0.0, lost * inverse)
-            for slot in range(layer.node_slot, layer.node_slot + layer.nodes):
-                store(work, slot, load(work, slot) * inverse)
-            store(per_layer, SCALE, v, inverse)
+            lost = (load(per_layer, LOST, v) + _UNDERFLOW) * layer.gain
             store(per_layer, LOST, v, 0.0)
+            if some((top < layer.floor) | (top > _CEILING)):
+                top = larger(top, splat(_UNDERFLOW))
+                inverse = 1.0 / top
+                lost = where(lost < _NEGLIGIBLE * _rescale(layer, work, inverse), 0.0, lost * inverse)
+                store(per_layer, SCALE, v, inverse)
+                doublings, scale = doublings + exponent(scale * top), mantissa(scale * top)
             if v > 0:
                 store(per_layer, LOST, layer.parent, load(per_layer, LOST, layer.parent) + lost)
-            scale *= top
-            doublings, scale = doublings + exponent(scale), mantissa(scale)
-        else:
-            store(per_layer, SCALE, v, 1.0)
     if work.ndim == 2:
         return matches, where(lost == 0.0, log_scale + log(scale) + doublings * LOG_2, math.nan)
-    evidence: Wide = get(work, 0)
+    evidence: Wide = get(work, tables.layers[0].node_slot)
     return evidence
 
 
 @inlined
 def _likelihoods(tables: Tables, layer: Any, cells: Cells, row: int, work: Buffer, scratch: Scratch) -> Wide:
-    """Put each state's likelihood in the free slots, and give what they were all divided by."""
+    """Put each state's likelihood in its slot, and give what they were all divided by."""
     column = cells.column[layer.variable]
     codes = load_codes(cells.codes, column, row) if column >= 0 else splat(MISSING)
     soft = some(codes < MISSING)
@@ -101,7 +95,7 @@ def _likelihoods(tables: Tables, layer: Any, cells: Cells, row: int, work: Buffe
     shift = splat(0.0), splat(0.0)
     if not (soft or informed):
         for state in range(layer.states):
-            put(work, scratch.free + state, lift(work, where((codes == state) | (codes < 0), 1.0, 0.0)))
+            put(work, state, lift(work, where((codes == state) | (codes < 0), 1.0, 0.0)))
         return shift
     likelihoods, top = scratch.likelihoods, zero(scratch.likelihoods)
     for state in range(layer.states):
@@ -121,43 +115,81 @@ def _likelihoods(tables: Tables, layer: Any, cells: Cells, row: int, work: Buffe
         likelihood = get(likelihoods, state)
         if work.ndim == 2:
             # Fewer matches count for nothing, unless all else is 0, and then the row is unsure.
-            put(work, scratch.free + state, where(likelihood[0] == top[0], exp(likelihood[1] - top[1]), 0.0))
+            put(work, state, where(likelihood[0] == top[0], exp(likelihood[1] - top[1]), 0.0))
         else:
-            put(work, scratch.free + state, likelihood)
+            put(work, state, likelihood)
     return top if work.ndim == 2 else shift
 
 
-@inlined
-def _pair_outflows(tables: Tables, layer: Any, work: Buffer, free: int) -> None:
+# The loops below run over all links or edges at once. A loop for each pair or node would be too short to pay.
+
+
+@step
+def _pair_outflows(tables: Tables, layer: Any, work: Buffer) -> None:
     """pair = likelihood(state) × ∏ outflow(successor)."""
-    at = np.uint64(layer.first_link)
-    for pair in range(layer.pair_slot, layer.pair_slot + layer.pairs):
-        product = get(work, free + tables.links[at])
-        for link in range(at + np.uint64(1), at + np.uint64(layer.links)):
-            product = times(product, get(work, tables.links[link]))
-        put(work, pair, product)
-        at += np.uint64(layer.links)
+    width, pair, one = layer.links, layer.pair_slot, lift(work, splat(1.0))
+    links, product, left = tables.links[layer.first_link : layer.first_link + layer.pairs * width], one, width
+    for i in range(len(links)):
+        product, left = times(product, get(work, links[i])), left - 1
+        if left == 0:
+            put(work, pair, product)
+            product, left, pair = one, width, pair + 1
 
 
 @inlined
-def _node_outflows(tables: Tables, layer: Any, work: Buffer, maximise: Flag) -> None:
-    """outflow(node) = Σ weight × pair, over the node's edges."""
-    pairs = work[layer.pair_slot :]
-    for node in range(layer.node_slot, layer.node_slot + layer.nodes):
-        outflow = zero(work)
-        edges = range(np.uint64(tables.edge_starts[node]), np.uint64(tables.edge_starts[node + 1]))
+def edges_of(tables: Tables, layer: Any) -> tuple[Ints, Ints, Floats, Ints, int]:
+    """A layer's edges: their pairs, direct successors and weights, where each node's end, and the first's number."""
+    ends = tables.edge_starts[layer.node_slot + 1 :]
+    first, last = np.int64(tables.edge_starts[layer.node_slot]), ends[layer.nodes - 1]
+    return tables.edge_pairs[first:], tables.edge_directs[first:], tables.edge_weights[first:last], ends, int(first)
+
+
+@step
+def _node_outflows(tables: Tables, layer: Any, work: Buffer, maximise: Flag) -> Number:
+    """outflow(node) = Σ weight × pair × outflow(direct successor), over the node's edges. Gives the largest."""
+    pair_of, direct_of, weights, ends, first = edges_of(tables, layer)
+    nodes, pairs, direct, top = work[layer.node_slot :], work[layer.pair_slot :], layer.direct, zero(work)
+    if layer.dense and not maximise:
+        return matrix_product(nodes[: layer.nodes], weights, layer.pairs, np.int64(1), pairs[: layer.pairs])
+    node, outflow = np.uint64(0), zero(work)
+    for e in range(len(weights)):
+        value = get(pairs, pair_of[e])
+        if direct:
+            value = times(value, get(work, direct_of[e]))
         if maximise:
-            for e in edges:
-                outflow = best(outflow, weighted(get(pairs, tables.edge_pairs[e]), tables.edge_weights[e]))
+            outflow = best(outflow, weighted(value, weights[e]))
         else:
-            for e in edges:
-                outflow = plus(outflow, weighted(get(pairs, tables.edge_pairs[e]), tables.edge_weights[e]))
-        put(work, node, outflow)
+            outflow = plus(outflow, weighted(value, weights[e]))
+        if first + e + 1 == ends[node]:
+            put(nodes, node, outflow)
+            node, top, outflow = node + np.uint64(1), best(top, outflow), zero(work)
+    return top
+
+
+@step
+def matrix_product(out: Buffer, weights: Floats, down: Any, across: Any, x: Buffer) -> Number:
+    """out[i] = Σ weights[i × down + j × across] × x[j]. Three rows share each load of x. Gives the largest."""
+    top = zero(out)
+    for start in range(0, len(out), 3):
+        i = start if start + 3 <= len(out) else len(out) - 3
+        a = b = c = zero(out)
+        for j in range(len(x)):
+            at, value = i * down + j * across, get(x, j)
+            a = plus(a, weighted(value, weights[np.uint64(at)]))
+            b = plus(b, weighted(value, weights[np.uint64(at + down)]))
+            c = plus(c, weighted(value, weights[np.uint64(at + 2 * down)]))
+        put(out, i, a)
+        put(out, i + 1, b)
+        put(out, i + 2, c)
+        top = best(best(top, a), best(b, c))
+    return top
 
 
 @inlined
-def _extremes(layer: Any, work: Floats) -> tuple[Any, Any]:
-    top, bottom = splat(0.0), splat(math.inf)
+def _rescale(layer: Any, work: Floats, factor: Lanes) -> Lanes:
+    """Multiply a layer's outflows, and give the smallest as it was."""
+    bottom = splat(math.inf)
     for slot in range(layer.node_slot, layer.node_slot + layer.nodes):
-        top, bottom = larger(top, load(work, slot)), smaller(bottom, load(work, slot))
-    return top, bottom
+        bottom = smaller(bottom, load(work, slot))
+        store(work, slot, load(work, slot) * factor)
+    return bottom

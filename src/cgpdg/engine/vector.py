@@ -20,7 +20,7 @@ Mask = Any
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _BITS = ir.VectorType(ir.IntType(64), WIDTH)
-_I32 = ir.IntType(32)
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
 _MANTISSA = (1 << 52) - 1
 _TWO_TO_52 = 0x4330000000000000
 
@@ -64,8 +64,10 @@ def _operand(context: Any, builder: Any, kind: Any, value: Any) -> Any:
         array = context.make_array(kind)(context, builder, value)
 
         def address(indices: list[Any], element: Any) -> Any:
-            padded = indices + [ir.Constant(ir.IntType(64), 0)] * (kind.ndim - len(indices))
-            pointer = cgutils.get_item_pointer(context, builder, kind, array, padded)
+            shape, strides = (cgutils.unpack_tuple(builder, part) for part in (array.shape, array.strides))
+            if len(indices) < kind.ndim:  # the last axis is the lanes, and a known length saves a multiplication
+                indices, shape[-1] = [*indices, _I64(0)], _I64(WIDTH)
+            pointer = cgutils.get_item_pointer2(context, builder, array.data, shape, strides, kind.layout, indices)
             return builder.bitcast(pointer, element.as_pointer())
 
         return address
@@ -134,7 +136,7 @@ def splat(builder: Any, value: Any) -> Any:
 
 @_primitive(LANES)
 def load(builder: Any, array: Any, *indices: Any) -> Any:
-    """The 16 doubles that start at `array[indices]`; indices left out are 0."""
+    """The 16 doubles that start at `array[indices]`. The index of a last axis of 16 may be left out."""
     return builder.load(array(list(indices), _DOUBLES), align=8)
 
 

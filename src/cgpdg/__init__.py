@@ -21,6 +21,7 @@ _HOMES = {
     "network.bayesian": "Network",
     "network.dag": "DAG",
     "network.distributions": "Categorical Gaussian NoisyMax",
+    "network.weighting": "likelihood_weighting",
     "network.markov": "MarkovNetwork",
     "sequence": "HMM Poisson",
     "learning.fitting": "fit",

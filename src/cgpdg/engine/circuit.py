@@ -90,7 +90,7 @@ class Circuit:
         return cls(Flat.of(parts), np.array([part.variables[0] for part in parts]), blocks, n_variables)
 
     def _lay_blocks(self, layers: Array) -> tuple[Array, Ints, Floats]:
-        members: list[tuple[int, int, int, int]] = []
+        members: list[tuple[int, int, int, int, bool]] = []
         contexts: list[int] = []
         numbers, n_numbers = [np.empty(0)], 0
         for i, pattern in self.patterns.items():
@@ -101,7 +101,8 @@ class Circuit:
             layer["point_mass"] = block.has_point_mass
             rank = np.argsort(pattern.order).tolist()
             for j in pattern.order:
-                members.append((block.variables[j], len(contexts), len(pattern.contexts[j]), pattern.rows[j]))
+                width = len(pattern.contexts[j])
+                members.append((block.variables[j], len(contexts), width, pattern.rows[j], j in block.inputs))
                 contexts += [rank[k] for k in pattern.contexts[j]]
             numbers.append(pattern.numbers(block).ravel())
             n_numbers += len(numbers[-1])

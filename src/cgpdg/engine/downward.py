@@ -162,10 +162,11 @@ def _pair_flows(
     else:
         _clear(pair_inflows, layer.pairs)
         _clear(directs, tables.layers[direct].nodes)
-        node = np.uint64(0)
+        node, end, inflow = 0, 0, zero(work)
         for e in range(len(weights)):
-            pair, successor, passed = pair_of[e], direct_of[e], weighted(get(inflows, node), weights[e])
-            node += np.uint64(first + e + 1 == ends[node])
+            if e == end:
+                node, end, inflow = node + 1, ends[np.uint64(node)] - first, get(inflows, node)
+            pair, successor, passed = pair_of[e], direct_of[e], weighted(inflow, weights[e])
             if direct:
                 _add(directs, successor - first_direct, times(passed, get(pairs, pair)))
                 _add(pair_inflows, pair, times(passed, get(work, successor)))
@@ -179,13 +180,15 @@ def _pair_flows(
 def _count_edges(tables: Tables, layer: Any, work: Buffer, inflows: Buffer, counts: Floats) -> None:
     """flow(edge) = inflow(node) × weight × pair × outflow(direct successor), summed over the rows."""
     pair_of, direct_of, weights, ends, first = edges_of(tables, layer)
-    pairs, direct, own, node = work[layer.pair_slot :], layer.direct, counts[first:], np.uint64(0)
+    pairs, direct, own, node = work[layer.pair_slot :], layer.direct, counts[first:], 0
+    end, inflow = 0, zero(work)
     for e in range(len(weights)):
-        flow = times(get(inflows, node), get(pairs, pair_of[e]))
+        if e == end:
+            node, end, inflow = node + 1, ends[np.uint64(node)] - first, get(inflows, node)
+        flow = times(inflow, get(pairs, pair_of[e]))
         if direct:
             flow = times(flow, get(work, direct_of[e]))
         own[e] += total(lower(flow)) * weights[e] if work.ndim == 2 else total(lower(weighted(flow, weights[e])))
-        node += np.uint64(first + e + 1 == ends[node])
 
 
 @inlined

@@ -71,11 +71,12 @@ def observe(tables: Tables, layer: Any, cells: Cells, row: int, space: Space) ->
     """Read a block's evidence in the tile that starts at `row`. Says whether there is any."""
     informed = False
     for j in range(layer.members):
-        column = cells.column[tables.members[layer.first_member + j].variable]
+        member = tables.members[layer.first_member + j]
+        column = cells.column[member.variable]
         value = load(cells.values, column, row) if column >= 0 else splat(math.nan)
         seen = value == value
         store(space.each, VALUE, j, where(seen, value, 0.0))
-        store(space.each, HIDDEN, j, where(seen, 0.0, 1.0))
+        store(space.each, HIDDEN, j, where(seen, 0.0, 1.0 - member.input))
         informed |= some(seen)
     return informed
 
@@ -91,7 +92,7 @@ def condition(tables: Tables, layer: Any, copy: Any, space: Space) -> Wide:
         coupled = _absorb(tables, member, copy, space)
         value, seen = load(each, VALUE, j), load(each, HIDDEN, j) == 0.0
         waiting = load(rows, WAITING, member.row + LEAD) != 0.0
-        if not some(seen | waiting):
+        if member.input or not some(seen | waiting):
             continue
         log_density -= where(seen, _LOG_ROOT_2PI, 0.0)
         if not (layer.point_mass or some(waiting | (seen & coupled))):

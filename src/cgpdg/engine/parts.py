@@ -49,6 +49,8 @@ class Block:
     intercepts: Floats
     weights: Floats
     stds: Floats
+    inputs: frozenset[int] = frozenset()
+    """Members that every row observes, and whose own density is another block's."""
 
     @property
     def n_nodes(self) -> int:

@@ -156,7 +156,7 @@ def _node_outflows(tables: Tables, layer: Any, work: Buffer, maximise: Flag) -> 
         value = get(pairs, pair_of[e])
         if direct:
             value = times(value, get(work, direct_of[e]))
-        if maximise:
+        if maximise:  # noqa: SIM108 (one product for both would not fuse with the sum)
             outflow = best(outflow, weighted(value, weights[e]))
         else:
             outflow = plus(outflow, weighted(value, weights[e]))

@@ -18,17 +18,19 @@ if TYPE_CHECKING:
 Fills = dict[str, tuple[Bools, Array]]
 
 
-def fill(model: "Model", coded: Coded, rng: np.random.Generator | None) -> tuple[Floats, Fills]:
+def fill(model: "Model", coded: Coded, joint: bool, rng: np.random.Generator | None) -> tuple[Floats, Fills]:
     """Each row's log evidence and, for each variable, the cells to fill and their codes or values.
 
     The values are draws if there is a generator, and else modes and means. Impossible rows stay as they are.
     """
     gaps = {name: gap for name in (*coded.discrete, *coded.continuous) if (gap := coded.missing(name)).any()}
-    sheet = Sheet(model._named(() if rng else gaps))
+    sheet = Sheet(model._named(() if rng or joint else gaps))
     answers = model._answers(coded, sheet)
     possible = answers[LOG_EVIDENCE] > -np.inf
     filled = coded.take(np.arange(coded.n_rows))
-    if not rng:
+    if joint:
+        _refill(model, coded, filled, gaps, np.flatnonzero(possible))
+    elif not rng:
         _write(filled, gaps, sheet, answers, slice(None))
         if model._has_zeros:
             clashing = possible & (model._answers(filled)[LOG_EVIDENCE] == -np.inf)
@@ -55,8 +57,13 @@ def _refill(model: "Model", coded: Coded, filled: Coded, gaps: dict[str, Bools],
     clashing = coded.take(rows)
     solver = model._solver(clashing, list(gaps))
     discrete = {name: v for name, v in model._named(gaps).items() if isinstance(v, Discrete)}
+    mode, sheet = joint_mode(solver, clashing, discrete), Sheet(model._named(gaps.keys() - discrete.keys()))
+    for name in discrete:
+        filled.column(name)[rows] = np.where(gaps[name][rows], mode.column(name), clashing.column(name))
+    if not sheet.targets:
+        return
+    _write(filled, gaps, sheet, solver.answers(mode, sheet), rows)
     sheet = Sheet(model._named(gaps))
-    _write(filled, gaps, sheet, solver.answers(joint_mode(solver, clashing, discrete), sheet), rows)
     # A mean over hidden configurations can still miss every point mass. Fixing those too leaves one Gaussian.
     rows = rows[solver.answers(filled.take(rows))[LOG_EVIDENCE] == -np.inf]
     if rows.size:

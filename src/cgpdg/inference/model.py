@@ -128,19 +128,29 @@ class Model(Displayed, ABC):
             return self._lazily("log_prob", rows, unknown=unknown)  # type: ignore[no-any-return]
         return self.predict(rows, (), unknown=unknown).log_evidence.copy()
 
-    def impute(self, rows: Any, *, unknown: "Unknown" = "error", random: bool = False, seed: int | None = None) -> Any:
+    def impute(
+        self,
+        rows: Any,
+        *,
+        unknown: "Unknown" = "error",
+        joint: bool = False,
+        random: bool = False,
+        seed: int | None = None,
+    ) -> Any:
         """The same table, with each missing cell filled by its posterior mode or mean.
 
-        Where those would make an impossible row, it gets their joint mode. With `random`, each row gets one
-        exact draw of its missing cells; call again with another `seed` for several imputations.
+        Where those would make an impossible row, it gets their joint mode; with `joint`, every row does.
+        With `random`, each row gets one exact draw of its missing cells. Use several seeds for several imputations.
         """
+        if joint and random:
+            raise DataError("impute takes the joint mode or a random draw. Set only one of joint and random.")
         if is_dask(rows):
-            return self._lazily("impute", rows, unknown=unknown, random=random, seed=seed)
-        table, rng = self._table(rows, unknown), _generator(seed) if random else None
+            return self._lazily("impute", rows, unknown=unknown, joint=joint, random=random, seed=seed)
+        table, rng = self._table(rows, unknown), generator(seed) if random else None
         logs, where = np.empty(table.n_rows), {name: np.zeros(table.n_rows, bool) for name in table.columns}
         values: dict[str, list[Array]] = {}
         for start, coded in table.chunks():
-            logs[start : start + coded.n_rows], fills = fill(self, coded, rng)
+            logs[start : start + coded.n_rows], fills = fill(self, coded, joint, rng)
             for name, (cells, new) in fills.items():
                 where[name][start : start + coded.n_rows] = cells
                 values.setdefault(name, []).append(new)
@@ -178,13 +188,14 @@ class Model(Displayed, ABC):
 
         if not isinstance(n, Integral) or n < 0:
             raise DataError(f"Cannot draw {n!r} samples. Give a whole number that is 0 or more.")
-        case, rng = encode_case(self._visible, given), _generator(seed)
+        case, rng = encode_case(self._visible, given), generator(seed)
         kinds = {
             name: np.min_scalar_type(-len(v.states) - 1) if isinstance(v, Discrete) else np.dtype(np.float64)
             for name, v in self._visible.items()
         }
         check_memory(n * float(sum(kind.itemsize for kind in kinds.values())), f"Drawing {n:,} rows", "Draw fewer")
-        self._possible(case, NO_TARGETS, given)
+        if given:
+            self._possible(case, NO_TARGETS, given)
         columns: dict[str, Any] = {name: np.empty(n, kind) for name, kind in kinds.items()}
         length = 1 + _DRAWS_AT_ONCE // len(self._all)
         for start in range(0, n, length):
@@ -277,7 +288,8 @@ class Model(Displayed, ABC):
         )
 
 
-def _generator(seed: int | None) -> np.random.Generator:
+def generator(seed: int | None) -> np.random.Generator:
+    """The random numbers of a seed."""
     try:
         return np.random.default_rng(seed)
     except (TypeError, ValueError):

@@ -84,3 +84,19 @@ class Solver:
         terms = [r.draw(coded, rows[chosen == i], rng) for i, r in enumerate(self.runners) if (chosen == i).any()]
         places = np.argsort(np.argsort(chosen, kind="stable"))
         return {name: np.concatenate([term[name] for term in terms])[places] for name in names}
+
+
+class NothingPossible(Solver):
+    """The solver for rows that are all impossible."""
+
+    def __init__(self) -> None:
+        super().__init__([], [])
+
+    def marginals(self, coded: Coded, sheet: Sheet, out: Floats, offset: int = 0) -> None:
+        columns = out[:, offset : offset + coded.n_rows]
+        columns[:FIRST_ANSWER], columns[FIRST_ANSWER:] = -np.inf, np.nan
+
+    def components(self, coded: Coded, name: str) -> Iterator["Components"]:
+        from cgpdg.inference.components import Components
+
+        yield Components(np.full((1, coded.n_rows), np.nan), *np.zeros((5, 1, coded.n_rows)))

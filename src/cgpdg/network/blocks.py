@@ -31,13 +31,11 @@ class Outline(NamedTuple):
         def by_copy(columns: list[tuple[Regression, Floats]]) -> Floats:
             table = np.empty((n_copies, len(columns)))
             for i, (regression, array) in enumerate(columns):
-                table[:, i] = array[
-                    tuple(states[v] if n > 1 else 0 for v, n in zip(regression.scope, array.shape, strict=True))
-                ]
+                table[:, i] = regression.at(array, states)
             return table
 
         return Block(
-            tuple(rank),
+            tuple(r.child if r.stands_for < 0 else r.stands_for for r in self.regressions),
             parent,
             entry,
             np.array(self.above),
@@ -45,6 +43,7 @@ class Outline(NamedTuple):
             by_copy([(r, r.intercept) for r in self.regressions]),
             by_copy([(r, weight) for r in self.regressions for weight in r.weights.values()]),
             by_copy([(r, r.std) for r in self.regressions]),
+            frozenset(j for j, r in enumerate(self.regressions) if r.stands_for >= 0),
         )
 
 

@@ -62,7 +62,7 @@ class Compiler:
             else np.zeros(0, bool)
         )
         self.variable_of = np.arange(len(self.states)).repeat(self.states)
-        self.directed = bool(scopes) and bool((self.children >= 0).all())
+        self.directed = factors.directed
 
     def plan(
         self, allowed: Bools | None = None, needed: Bools | None = None, children_first: bool = False
@@ -71,7 +71,9 @@ class Compiler:
 
         Only the `needed` variables are kept, which must include their ancestors.
         """
-        present = self.states > 0 if needed is None else needed & (self.states > 0)
+        present = self.states > 0
+        if needed is not None:
+            present[: self.n_variables] &= needed
         allowed = np.ones(len(self.variable_of), bool) if allowed is None else allowed
         sizes = np.bincount(self.variable_of[allowed], minlength=len(self.states))
         # A stable sort brings each variable's allowed states to the front of its run.
@@ -122,8 +124,9 @@ class Plan:
 
     def improve(self, effort: float = 1.0) -> "Plan":
         """Try other orders, until that has cost about `effort` times what compiling will."""
-        rng = np.random.default_rng(self._tries)
-        while self._tries < min(effort * self.size / (_SEARCH_STEP * len(self.order.variables)) - 1, _MOST_ORDERS):
+        one_try = _SEARCH_STEP * (len(self.order.variables) + 10)
+        while self._tries < min(effort * self.size / one_try - 1, _MOST_ORDERS):
+            rng = np.random.default_rng(self._tries)
             jitter = 1 + rng.random(len(self.present)) * rng.choice([0.1, 0.4, 1.0]) * (self._tries >= len(RULES) - 1)
             self._tries += 1
             rule = (WEIGHTED_FILL + self._tries) % len(RULES)
@@ -143,14 +146,30 @@ class Plan:
         copies = (messages * self._weights[order.variables])[order.variables >= n].sum()
         return float(max(16 * messages.sum() + 8 * copies, self.size))
 
+    @property
+    def most_memory(self) -> float:
+        """The bytes that compiling needs if no entry is 0."""
+        return self.memory + _BYTES_PER_CELL * self.size
+
     def compile(self) -> "Compiled | None":
         """The graph, not yet merged, or `None` if the allowed states are impossible."""
+        outcome, log_total, flat, buckets, contexts = self._eliminate(
+            int(min(memory_limit() / _BYTES_PER_CELL, 2**31 - 1))
+        )
+        if outcome == FULL:
+            check_memory(max(self.most_memory, 2 * memory_limit()), "At worst, exact inference", _REMEDY)
+        return None if outcome == IMPOSSIBLE else Compiled(self, flat, buckets, contexts, log_total)
+
+    def log_total(self) -> float:
+        """The log of the product's sum over the allowed states, without building a node."""
+        return self._eliminate(1)[1]
+
+    def _eliminate(self, room: int) -> tuple[int, float, Flat, Buckets, Ints]:
         check_memory(self.memory, f"Exact inference, with tables of {self.size:.3g} entries,", _REMEDY)
         buckets, parents = self._buckets()
         states = self.compiler.states[buckets.variables]
         states[0] = 1
         contexts = np.diff(buckets.offsets[: len(states) + 1])
-        room = int(min(memory_limit() / _BYTES_PER_CELL, 2**31 - 1))
         cells = contexts * states
         values, entries = (
             np.empty(min(cells.sum(), room)),
@@ -181,15 +200,7 @@ class Plan:
             raise UnderflowError(
                 "The factors give some states odds below 1e-290. Bring their values closer, or make them 0."
             )
-        if outcome == FULL:
-            check_memory(
-                max(_BYTES_PER_CELL * float(cells.sum()), 2 * memory_limit()),
-                "At worst, exact inference",
-                _REMEDY,
-            )
-        if outcome == IMPOSSIBLE:
-            return None
-        return Compiled(self, flat, buckets._replace(pool=np.empty(0)), spare.contexts, log_total)
+        return outcome, log_total, flat, buckets._replace(pool=np.empty(0)), spare.contexts
 
     def _buckets(self) -> tuple[Buckets, Ints]:
         order, product = self.order, self.compiler.product

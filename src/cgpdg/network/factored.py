@@ -3,13 +3,30 @@
 from abc import abstractmethod
 from collections.abc import Collection
 from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
+from cgpdg.arrays import Array, Floats
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.inference.model import Model
-from cgpdg.inference.solver import Solver
+from cgpdg.inference.sheet import Sheet
+from cgpdg.inference.solver import NO_TARGETS, Solver
 from cgpdg.network.factors import Factors
 from cgpdg.network.planner import Planner
 from cgpdg.tables.coded import Coded
+
+if TYPE_CHECKING:
+    from cgpdg.network.sampling import Sampler
+
+
+class SizeEstimate(NamedTuple):
+    """How large the whole model's graph can be. Zeros, equal nodes and evidence all make it smaller."""
+
+    table_entries: float
+    """The work of compiling, and a bound on the number of edges."""
+    memory: float
+    """A rough bound on the bytes that compiling and running it take."""
 
 
 class Factored(Model):
@@ -18,6 +35,11 @@ class Factored(Model):
     def compile(self) -> DecisionGraph:
         """The same distribution as a reduced decision graph. It is built once and kept."""
         return self._graph
+
+    def size_estimate(self) -> SizeEstimate:
+        """The size of the whole model's graph, from an elimination order alone."""
+        plan = self._planner.whole_plan.improve(0.3)
+        return SizeEstimate(plan.size, plan.most_memory)
 
     @property
     @abstractmethod
@@ -32,8 +54,26 @@ class Factored(Model):
         variables, parts = self._factors.variables, self._planner.compile_whole().merge().parts()
         return DecisionGraph(variables, parts, hidden=variables.keys() - self._visible.keys(), report=self._report)
 
+    @cached_property
+    def _sampler(self) -> "Sampler":
+        from cgpdg.network.sampling import Sampler
+
+        return Sampler(self._planner.compiler)
+
     def _solver(self, coded: Coded, targets: Collection[str]) -> Solver:
-        return self._planner.whole
+        return self._planner.solver(coded, targets)
+
+    def _marginals(self, coded: Coded, sheet: Sheet, out: Floats, offset: int = 0) -> None:
+        self._planner.marginals(coded, sheet, out, offset)
+
+    def _first_sheet(self, case: Coded) -> Sheet:
+        return self._sheet if self._planner.answers_all_at_once(case, self._sheet) else NO_TARGETS
+
+    def _draw(self, case: Coded, n: int, rng: np.random.Generator) -> dict[str, Array]:
+        if case.discrete or case.continuous or not self._factors.directed:
+            return super()._draw(case, n, rng)
+        columns, ids = self._sampler.draw(n, rng, {}), self._planner.compiler.ids
+        return {name: columns[ids[name]] for name in self._visible}
 
     @cached_property
     def _has_zeros(self) -> bool:

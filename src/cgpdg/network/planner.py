@@ -1,48 +1,198 @@
-"""Choosing which graph answers a question."""
+"""Choosing the graph that answers a question: the whole model's, one for these rows, or one for each row.
 
+The answers are the same whichever it is. The choice goes by rough costs, in seconds.
+"""
+
+import math
+from collections.abc import Collection
 from functools import cached_property
+from typing import TypeVar
 
-from cgpdg.errors import ModelError
+import numpy as np
+
+from cgpdg.arrays import Bools, Floats
+from cgpdg.engine.downward import LOG_EVIDENCE, MATCHES
+from cgpdg.engine.layout import WIDTH
+from cgpdg.errors import ModelError, TooLargeError
 from cgpdg.inference.runner import Runner
-from cgpdg.inference.solver import Solver
+from cgpdg.inference.sheet import Sheet
+from cgpdg.inference.solver import NO_TARGETS, NothingPossible, Solver
+from cgpdg.limits import memory_limit
 from cgpdg.network.compiler import Compiled, Compiler, Plan, UnderflowError
 from cgpdg.network.factors import Factors
+from cgpdg.network.relevance import Relevance
+from cgpdg.tables.coded import Coded, padded
+from cgpdg.threads import parallel_map
+
+_T = TypeVar("_T")
+
+_COMPILE = 50e-9  # for each table entry
+_RUN = 12e-9  # for each edge and tile
+_PLAN, _PLAN_PER_VARIABLE = 4e-4, 5e-6
+_SMALL = 8  # a model whose compilation costs no more than so many plans is always compiled whole
+_PROBES = 8  # rows whose plans stand for the rest
 
 
 class Planner:
-    """Compiles a model's graphs, and keeps the one for the whole model."""
+    """Compiles a model's graphs, and keeps the whole model's and the latest other one."""
 
     def __init__(self, factors: Factors) -> None:
-        self.compiler = Compiler(factors)
-
-    def compile_whole(self) -> Compiled:
-        """The whole model, not yet merged."""
-        try:
-            return _possible(self._whole_plan.compile() if self._whole_plan else None)
-        except UnderflowError:
-            if not self.compiler.directed:
-                raise
-        # With children first, each node holds a row of the network's own table, which cannot underflow.
-        plan = self.compiler.plan(children_first=True)
-        return _possible(plan.improve().compile() if plan else None)
+        self.factors, self.compiler = factors, Compiler(factors)
+        self._plan_cost = _PLAN + _PLAN_PER_VARIABLE * len(factors.variables)
+        self._whole: Solver | None = None
+        self._latest: tuple[Plan | None, Solver] = None, NothingPossible()
+        self._spent = 0.0  # on other graphs: once that passes the whole one's cost, it would have been cheaper
 
     @cached_property
-    def _whole_plan(self) -> Plan | None:
-        plan = self.compiler.plan()
-        return plan and plan.improve(4)
-
-    @cached_property
-    def whole(self) -> Solver:
-        """The solver for any evidence."""
-        return Solver([Runner(self.compiler.ids, self.compile_whole().merge().circuit())])
+    def whole_plan(self) -> Plan:
+        """The plan for the whole model, whose order improves as it comes into use."""
+        return _possible(self.compiler.plan())
 
     @cached_property
     def log_partition(self) -> float:
         """The log of the product's sum."""
-        return self.compile_whole().log_total
+        log_total = 0.0 if self.compiler.directed else self.whole_plan.improve().log_total()
+        return _possible(log_total if log_total > -math.inf else None)
+
+    def compile_whole(self) -> Compiled:
+        """The whole model, not yet merged."""
+        try:
+            return _possible(self.whole_plan.improve(4).compile())
+        except UnderflowError:
+            if not self.compiler.directed:
+                raise
+        # With children first, each node holds a row of the network's own table, which cannot underflow.
+        return _possible(_possible(self.compiler.plan(children_first=True)).improve().compile())
+
+    def whole(self) -> Solver:
+        """The solver for any evidence."""
+        if self._whole is None:
+            self._whole = Solver([Runner(self.compiler.ids, self.compile_whole().merge().circuit())])
+        return self._whole
+
+    def solver(self, coded: Coded, targets: Collection[str]) -> Solver:
+        """The cheapest solver for all these rows at once."""
+        if self._whole_will_do(coded.n_rows):
+            return self.whole()
+        plan = self._relevance.plan(coded, targets)
+        if self._whole_cost(coded.n_rows) < self._cost(plan, coded.n_rows):
+            return self.whole()
+        return self._solver_for(plan, coded.n_rows)
+
+    def marginals(self, coded: Coded, sheet: Sheet, out: Floats, offset: int) -> None:
+        """Write the sheet's answers into `out`, from column `offset` on."""
+        if self._whole_will_do(coded.n_rows):
+            self.whole().marginals(coded, sheet, out, offset)
+        elif not sheet.targets and (complete := self._complete_rows(coded)).any():
+            self._score(coded, complete, out[:, offset : offset + coded.n_rows])
+        elif coded.n_rows > 1 and self._rows_apart_are_cheaper(coded, sheet):
+            rows = parallel_map(lambda row: self._answers(coded.take(np.array([row])), sheet), range(coded.n_rows))
+            for row, answers in enumerate(rows):
+                out[:, offset + row] = answers[:, 0]
+        else:
+            self._together(coded, sheet, out, offset)
+
+    def answers_all_at_once(self, case: Coded, sheet: Sheet) -> bool:
+        """Whether every marginal costs little more than the evidence's probability alone."""
+        if self._whole_will_do(1):
+            return True
+        everything = min(self._whole_cost(1), self._cost(self._relevance.plan(case, sheet.targets), 1))
+        if everything < 3 * self._plan_cost:
+            return True
+        return everything < 2 * self._cost(self._relevance.plan(case, ()), 1)
+
+    @cached_property
+    def _relevance(self) -> Relevance:
+        return Relevance(self.compiler)
+
+    def _whole_will_do(self, n_rows: int) -> bool:
+        """Whether the whole graph is too cheap for anything else to be worth planning."""
+        if self._whole is not None:
+            return self._whole_cost(n_rows) < 2 * self._plan_cost
+        return self.whole_plan.size * _COMPILE < _SMALL * self._plan_cost and self._whole_cost(n_rows) < math.inf
+
+    def _whole_cost(self, n_rows: int) -> float:
+        if self._whole is not None:
+            return self._whole.runners[0].circuit.cost * _RUN * padded(n_rows) / WIDTH
+        # Merging and a better order leave about a third of the entries.
+        compiling = max(self._cost(self.whole_plan, 0) - self._spent, 0)
+        return compiling + self.whole_plan.size / 3 * _RUN * padded(n_rows) / WIDTH
+
+    def _cost(self, plan: Plan | None, n_rows: int) -> float:
+        if plan is None:
+            return 0.0
+        if 16 * plan.size > memory_limit() and plan.improve(0.1).memory > memory_limit():
+            return math.inf
+        compiling = 0 if plan is self._latest[0] else self._plan_cost + plan.size * _COMPILE
+        return compiling + plan.size / 2 * _RUN * padded(n_rows) / WIDTH
+
+    def _solver_for(self, plan: Plan | None, n_rows: int) -> Solver:
+        latest_plan, solver = self._latest
+        if plan is latest_plan:
+            return solver
+        try:
+            compiled = plan.improve(min(0.3 * padded(n_rows) / WIDTH, 4)).compile() if plan else None
+        except UnderflowError:
+            return self.whole()  # the engine, unlike the compiler, can weigh evidence of any probability
+        if plan is None or compiled is None:
+            return NothingPossible()
+        self._spent += plan.size * _COMPILE
+        circuit = (compiled.merge() if n_rows > 4 * WIDTH else compiled).circuit()
+        solver = Solver([Runner(self.compiler.ids, circuit)], [compiled.log_total - self.log_partition])
+        self._latest = plan, solver
+        return solver
+
+    def _answers(self, coded: Coded, sheet: Sheet) -> Floats:
+        out = sheet.blank(coded.n_rows)
+        self._together(coded, sheet, out, 0)
+        return out
+
+    def _together(self, coded: Coded, sheet: Sheet, out: Floats, offset: int) -> None:
+        """One graph for all rows or, if that is too large, one for each half of the targets and its ancestors."""
+        try:
+            self.solver(coded, sheet.targets).marginals(coded, sheet, out, offset)
+        except TooLargeError:
+            if len(sheet.targets) < 2 or self._cost(self._relevance.plan(coded, ()), 1) == math.inf:
+                raise
+            names, columns = list(sheet.targets), slice(offset, offset + coded.n_rows)
+            for half in (names[: len(names) // 2], names[len(names) // 2 :]):
+                part = Sheet({name: sheet.targets[name] for name in half})
+                rows = np.r_[MATCHES, LOG_EVIDENCE, sheet.rows[half[0]].start : sheet.rows[half[-1]].stop]
+                out[rows, columns] = self._answers(coded, part)[:, : coded.n_rows]
+
+    def _rows_apart_are_cheaper(self, coded: Coded, sheet: Sheet) -> bool:
+        together, floor = self._whole_cost(coded.n_rows), 2 * self._plan_cost * coded.n_rows
+        if together > floor:
+            together = min(together, self._cost(self._relevance.plan(coded, sheet.targets), coded.n_rows))
+        if together < floor or together == math.inf:
+            return together == math.inf
+        probes = np.unique(np.linspace(0, coded.n_rows - 1, _PROBES).astype(int))
+        costs = [self._cost(self._relevance.plan(coded.take(row[None]), sheet.targets), 1) for row in probes]
+        return (self._plan_cost + sum(costs) / len(costs)) * coded.n_rows < together
+
+    def _complete_rows(self, coded: Coded) -> Bools:
+        if len(coded.discrete) + len(coded.continuous) < len(self.factors.variables):
+            return np.zeros(coded.n_rows, bool)
+        return ((coded.codes >= 0).all(axis=0) & ~np.isnan(coded.values).any(axis=0))[: coded.n_rows]
+
+    def _score(self, coded: Coded, complete: Bools, out: Floats) -> None:
+        """A complete row needs no graph: its probability is the product of the factors."""
+        if not complete.all():
+            rest = coded.take(np.flatnonzero(~complete))
+            answers = NO_TARGETS.blank(rest.n_rows)
+            self.marginals(rest, NO_TARGETS, answers, 0)
+            out[:, ~complete] = answers[:, : rest.n_rows]
+        columns = {i: coded.column(name)[complete] for name, i in self.compiler.ids.items()}
+        matches, logs = np.zeros((2, complete.sum()))
+        for table in self.factors.tables:
+            logs += table.log_value(columns)
+        for regression in self.factors.regressions:
+            at_point, log_density = regression.log_value(columns)
+            matches, logs = matches + at_point, logs + log_density
+        out[MATCHES, complete], out[LOG_EVIDENCE, complete] = matches, logs - self.log_partition
 
 
-def _possible(compiled: Compiled | None) -> Compiled:
-    if compiled is None:
+def _possible(result: _T | None) -> _T:
+    if result is None:
         raise ModelError("The factors' product is 0 everywhere, so nothing is possible. Replace one of the zeros.")
-    return compiled
+    return result

@@ -1,0 +1,32 @@
+"""Drawing a Bayesian network's discrete variables, parents first."""
+
+import numpy as np
+
+from cgpdg.arrays import Ints
+from cgpdg.engine.domains import Product
+from cgpdg.engine.jit import kernel
+from cgpdg.engine.paths import uniform
+
+_RUN = 512  # rows that go through a table together
+
+
+@kernel
+def draw_states(cumulative: Product, tables: Ints, sizes: Ints, seed: int, rows: tuple[int, int], states: Ints) -> None:
+    """For each of `tables` in turn, write `states[child, row]`. Their rows hold cumulative probabilities."""
+    places, draws = np.empty(_RUN, np.uint32), np.empty(_RUN)
+    for start in range(rows[0], rows[1], _RUN):
+        n = min(_RUN, rows[1] - start)
+        for f in tables:
+            last = cumulative.first_axis[f + 1] - 1
+            child = cumulative.axes[last]
+            counter, out = child * states.shape[1] + start, states[child, start:]
+            for i in range(n):
+                places[i], draws[i], out[i] = 0, uniform(seed, counter + i), 0
+            for axis in range(cumulative.first_axis[f], last):
+                parent, stride = states[cumulative.axes[axis], start:], np.int32(cumulative.strides[axis])
+                for i in range(n):
+                    places[i] += parent[i] * stride
+            for state in range(sizes[child] - 1):
+                bounds = cumulative.values[cumulative.first_value[f] + state :]
+                for i in range(n):
+                    out[i] += draws[i] >= bounds[places[i]]

@@ -1,0 +1,48 @@
+"""Drawing from a Bayesian network by its own distributions, which needs no compilation."""
+
+import graphlib
+
+import numpy as np
+
+from cgpdg.arrays import Array
+from cgpdg.engine.ancestral import draw_states
+from cgpdg.network.compiler import Compiler
+from cgpdg.network.factors import Columns
+from cgpdg.threads import parallel_map
+
+_JOB = 1 << 14
+
+
+class Sampler:
+    """Draws each variable given its parents."""
+
+    def __init__(self, compiler: Compiler) -> None:
+        self._compiler, factors = compiler, compiler.factors
+        cumulative = [factor.table.cumsum(axis=-1) for factor in factors.tables]
+        values = np.concatenate([np.empty(0), *((table / table[..., -1:]).ravel() for table in cumulative)])
+        self._cumulative = compiler.product._replace(values=values)
+        tables = {factor.child: f for f, factor in enumerate(factors.tables)}
+        regressions = {regression.child: regression for regression in factors.regressions}
+        parents = {factor.child: factor.scope[:-1] for factor in factors.tables}
+        order = list(
+            graphlib.TopologicalSorter(parents | {v: tuple(r.weights) for v, r in regressions.items()}).static_order()
+        )
+        self._tables = np.array([tables[v] for v in order if v in tables], np.int64)
+        self._regressions = [regressions[v] for v in order if v in regressions]
+
+    def draw(self, n: int, rng: np.random.Generator, fixed: Columns) -> dict[int, Array]:
+        """Each variable's states or values in `n` rows. Those in `fixed` are set, not drawn."""
+        sizes, children = self._compiler.states, self._compiler.children[self._tables]
+        states = np.empty((children.max(initial=0) + 1, n), np.int32)
+        for v in fixed.keys() & set(children.tolist()):
+            states[v] = fixed[v]
+        tables, seed = self._tables[~np.isin(children, list(fixed))], int(rng.integers(1 << 62))
+        ranges = [(start, min(start + _JOB, n)) for start in range(0, n, _JOB)]
+        list(parallel_map(lambda rows: draw_states(self._cumulative, tables, sizes, seed, rows, states), ranges))
+        columns: dict[int, Array] = {v: states[v] for v in children.tolist()}
+        for r in self._regressions:
+            if r.child in fixed:
+                columns[r.child] = np.full(n, fixed[r.child])
+            else:
+                columns[r.child] = sum(r.terms(columns)) + r.at(r.std, columns) * rng.standard_normal(n)
+        return columns

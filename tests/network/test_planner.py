@@ -1,0 +1,124 @@
+"""The answers do not depend on which graph the planner picks."""
+
+import math
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given
+from numpy.testing import assert_allclose
+
+import cgpdg
+from cgpdg import Categorical, Gaussian, Network
+from cgpdg.network.planner import Planner
+from tests import models
+from tests.oracle import Truth
+
+KINDS = [models.network, models.degenerate_network, models.markov_network]
+
+
+def never_whole(patch, apart):
+    patch.setattr(Planner, "_whole_will_do", lambda *_: False)
+    patch.setattr(Planner, "_whole_cost", lambda *_: math.inf)
+    patch.setattr(Planner, "_rows_apart_are_cheaper", lambda *_: apart)
+    patch.setattr(Planner, "answers_all_at_once", lambda *_: apart)
+
+
+@pytest.mark.parametrize("apart", [False, True])
+@pytest.mark.parametrize("make", KINDS)
+@given(rng=models.generators)
+def test_tables(make, apart, rng):
+    net = make(rng)
+    cases = [models.evidence(rng, net) for _ in range(rng.integers(1, 4))]
+    cases += net.sample(int(rng.integers(3)), seed=0).to_dict("records")
+    rows = {name: [case.get(name) for case in cases] for name in net.variables}
+    targets = [None, [], list(net.variables)[:1] * (len(net.variables) > 1)][rng.integers(3)]
+    with warnings.catch_warnings(), pytest.MonkeyPatch.context() as patch:
+        warnings.simplefilter("ignore", cgpdg.Notice)
+        expected = net.compile().predict(rows, targets)
+        never_whole(patch, apart)
+        actual = net.predict(rows, targets)
+        assert_allclose(actual.log_evidence, expected.log_evidence, atol=1e-9)
+        for name, answer in expected.items():
+            for field in {"probabilities", "mean", "variance"} & set(dir(answer)):
+                assert_allclose(getattr(actual[name], field), getattr(answer, field), atol=1e-9)
+            if hasattr(answer, "cdf"):
+                assert_allclose(actual[name].cdf(0.123), answer.cdf(0.123), atol=1e-9)
+
+
+@pytest.mark.parametrize("make", KINDS)
+@given(rng=models.generators)
+def test_one_case(make, rng):
+    net = make(rng)
+    truth = Truth(net, case := models.evidence(rng, net))
+    with pytest.MonkeyPatch.context() as patch:
+        never_whole(patch, apart=False)
+        if truth.log_evidence == -np.inf:
+            with pytest.raises(cgpdg.ImpossibleEvidenceError):
+                net.query(case)
+            return
+        posterior = net.query(case)
+        assert_allclose(posterior.log_evidence, truth.log_evidence, atol=1e-9)
+        joint = posterior.joint(*list(net.variables)[:4])
+        assert_allclose(joint.probabilities, truth.probabilities(*joint.discrete), atol=1e-9)
+        if joint.continuous:
+            assert_allclose(joint.covariance, truth.moments(*joint.continuous)[1], atol=1e-9)
+        for name in joint.discrete:
+            assert_allclose(posterior[name].probabilities, truth.probabilities(name), atol=1e-9)
+        assert_allclose(truth.mode_probability(net.most_probable(case)), truth.mode_probability())
+        assert np.isfinite(net.log_prob(net.sample(5, case, seed=0))).all()
+
+
+def tangle(n):
+    """n coins, and a noisy test of equality for every pair: no whole graph fits."""
+    coins = {f"c{i}": Categorical([0, 1], [0.5, 0.5]) for i in range(n)}
+    equal = [[[0.1, 0.9], [0.8, 0.2]], [[0.8, 0.2], [0.1, 0.9]]]
+    return Network(
+        coins | {f"t{i},{j}": Categorical([0, 1], equal, [f"c{i}", f"c{j}"]) for i in range(n) for j in range(i)}
+    )
+
+
+def test_a_query_does_not_need_the_whole_graph():
+    net = tangle(45)
+    assert net.size_estimate().table_entries > 2**45
+    posterior = net.query({"c0": 1, "t1,0": 1})
+    assert posterior["c1"][1] == pytest.approx(0.9 / 1.1)
+    assert posterior["t44,43"][1] == pytest.approx(0.55)
+    assert np.isfinite(net.log_prob(net.sample(100, seed=0))).all()
+
+
+def test_too_large_is_refused_and_can_be_estimated():
+    net = tangle(45)
+    case = {f"t{i},{j}": cgpdg.Likelihood({0: 1, 1: 1.001}) for i in range(45) for j in range(i)}
+    with pytest.raises(cgpdg.TooLargeError, match=r"needs about .* TB.*likelihood_weighting"):
+        net.query(case)
+    with pytest.raises(cgpdg.TooLargeError):
+        net.compile()
+    estimate = cgpdg.likelihood_weighting(net, case, n=2000, seed=0)
+    assert estimate["c3"][1] == pytest.approx(0.5, abs=5 * estimate.standard_error("c3")[1])
+
+
+def test_observed_values_cut_a_block():
+    """Each step of this switching autoregression has its own mode, so the one block has 2⁶⁰ copies."""
+    steps = {"x0": Gaussian(0, 1)}
+    for t in range(1, 61):
+        steps[f"m{t}"] = Categorical(["up", "down"], [0.5, 0.5])
+        steps[f"x{t}"] = Gaussian([1, -1], 1, {f"x{t - 1}": 1}, [f"m{t}", f"x{t - 1}"])
+    posterior = Network(steps).query({f"x{t}": 0.5 * t for t in range(61)})
+    assert posterior["m30"]["up"] == pytest.approx(1 / (1 + math.exp(-1)))
+
+
+@given(rng=models.generators)
+def test_likelihood_weighting_is_within_its_standard_errors(rng):
+    net = models.network(rng)
+    case = dict(list(models.evidence(rng, net).items())[:2])
+    if (truth := Truth(net, case)).log_evidence < -6:
+        return
+    estimate = cgpdg.likelihood_weighting(net, case, n=20_000, seed=0)
+    assert estimate.log_evidence == pytest.approx(truth.log_evidence, abs=6 / estimate.effective_sample_size**0.5)
+    for name in net.variables:
+        error = 6 * estimate.standard_error(name) + 5 / estimate.effective_sample_size
+        if name in truth.continuous:
+            assert abs(estimate[name].mean - truth.moments(name)[0][0]) <= error
+        else:
+            assert (np.abs(estimate[name].probabilities - truth.probabilities(name)) <= error).all()

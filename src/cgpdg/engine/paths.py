@@ -56,7 +56,7 @@ def follow(
 def _pick(tables: Tables, layer: Any, work: Buffer, node: int, lane: int, u: float, scale: float) -> int:
     """The edge of a node at which the posterior passes u or, if u is negative, its likeliest edge."""
     edge, top, maximise = 0, 0.0, u < 0
-    for e in range(tables.edge_starts[node], tables.edge_starts[node + 1]):
+    for e in range(np.int64(tables.edge_starts[node]), np.int64(tables.edge_starts[node + 1])):
         pair = layer.pair_slot + tables.edge_pairs[e]
         mass = tables.edge_weights[e] * scale * share(work, pair, tables.edge_directs[e], node, lane)
         if (mass > top) if maximise else (mass > 0.0) & (u >= 0.0):

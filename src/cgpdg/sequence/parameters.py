@@ -11,16 +11,16 @@ from cgpdg.graph.parameters import finite, normalised
 from cgpdg.network.dag import DAG
 from cgpdg.network.distributions import Categorical, Gaussian
 from cgpdg.sequence.poisson import Poisson
-from cgpdg.variables import Discrete, Variable
+from cgpdg.variables import Discrete, Variable, spelling
 
 Emission = Categorical | Gaussian | Poisson
 
 
-def state_name(columns: Iterable[str]) -> str:
-    """What the hidden state is called beside these columns."""
-    name, taken = "state", set(columns)
+def unused_name(name: str, columns: Iterable[str]) -> str:
+    """A name for a column that stands beside these, with underscores added until it matches none."""
+    taken = set(map(spelling, columns))
     while name in taken:
-        name = f"hidden_{name}"
+        name += "_"
     return name
 
 
@@ -46,7 +46,7 @@ def checked_emissions(state: Discrete, emissions: Mapping[str, Emission]) -> dic
     variables = {name: _variable(name, emission) for name, emission in emissions.items()}
     regressors = {name: _regressors(name, emissions) for name in emissions}
     DAG([(parent, name) for name in emissions for parent in regressors[name]], emissions)  # refuses a cycle
-    hidden, checked = state_name(emissions), {}
+    hidden, checked = unused_name("state", emissions), {}
     for name, emission in emissions.items():
         parents = {hidden: state} | {parent: variables[parent] for parent in regressors[name]}
         valid = emission.checked(name, variables[name], parents)

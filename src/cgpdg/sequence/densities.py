@@ -1,0 +1,131 @@
+"""Each step's log likelihood under each state, and the sums that the M step needs, on arrays of tiles."""
+
+import math
+
+import numpy as np
+
+from cgpdg.arrays import Floats, Ints
+from cgpdg.engine.downward import _count_moments
+from cgpdg.engine.gaussian import condition, make_space, moments, observe
+from cgpdg.engine.jit import inlined, kernel
+from cgpdg.engine.layout import CONSTANT, HEAD, LOG_DEVIATION, PRECISION, VARIANCE, WIDTH, Cells, Tables
+from cgpdg.engine.vector import Lanes, load, some, splat, store, where
+
+_LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
+_TILES_AT_ONCE = 32  # their cells stay in cache while every state reads them
+_LOG_FACTORIALS = np.array([math.lgamma(n + 1) for n in range(256)])
+
+
+@kernel
+def add_looked_up(table: Floats, index: Ints, logs: Floats) -> None:
+    """Add `table[index[slot], state]`."""
+    for tile in range(len(logs)):
+        for i in range(logs.shape[1]):
+            for lane in range(WIDTH):
+                logs[tile, i, lane] += table[index[tile * WIDTH + lane], i]
+
+
+@kernel
+def count_looked_up(index: Ints, weights: Floats, counts: Floats) -> None:
+    """Add each step's weights to `counts[index[slot], state]`."""
+    for tile in range(len(weights)):
+        for lane in range(WIDTH):
+            for i in range(weights.shape[1]):
+                counts[index[tile * WIDTH + lane], i] += weights[tile, i, lane]
+
+
+@kernel
+def add_poisson(rates: Floats, log_rates: Floats, values: Floats, logs: Floats) -> None:
+    """Add n log rate - rate - log n! for each count n that is not missing."""
+    factorials = np.empty(WIDTH)
+    for tile in range(len(logs)):
+        for lane in range(WIDTH):
+            count = values[tile * WIDTH + lane]
+            factorials[lane] = _LOG_FACTORIALS[int(count)] if count < len(_LOG_FACTORIALS) else math.lgamma(count + 1)
+        n = load(values, tile * WIDTH)
+        for i in range(len(rates)):
+            term = where(n > 0.0, n * log_rates[i], 0.0) - rates[i] - load(factorials)
+            store(logs, tile, i, load(logs, tile, i) + where(n == n, term, 0.0))
+
+
+@inlined
+def _value(tables: Tables, cells: Cells, j: int, tile: int) -> Lanes:
+    return load(cells.values, cells.column[tables.members[j].variable], tile * WIDTH)
+
+
+@kernel
+def normal_logs(tables: Tables, cells: Cells, logs: Floats) -> None:
+    """Write the Gaussians' log density, where no cell of a regression is missing and there is no point mass."""
+    size, numbers = tables.layers[-1].numbers, tables.numbers
+    for tile in range(len(logs)):
+        for i in range(logs.shape[1]):
+            store(logs, tile, i, 0.0)
+        for j in range(len(tables.members)):
+            member, value = tables.members[j], _value(tables, cells, j, tile)
+            complete = not some(~(value == value))
+            for i in range(logs.shape[1]):
+                row = np.uint64(i * size + member.row)
+                residual = value - numbers[row + np.uint64(CONSTANT)]
+                for c in range(member.width):
+                    regressor = _value(tables, cells, tables.contexts[member.first_context + c], tile)
+                    residual -= numbers[row + np.uint64(HEAD + c)] * regressor
+                peak = -_LOG_ROOT_2PI - numbers[row + np.uint64(LOG_DEVIATION)]
+                term = peak - 0.5 * numbers[row + np.uint64(PRECISION)] * residual * residual
+                store(logs, tile, i, load(logs, tile, i) + (term if complete else where(value == value, term, 0.0)))
+
+
+@kernel
+def normal_sums(tables: Tables, cells: Cells, weights: Floats, centres: Floats) -> Floats:
+    """The weighted moments of such cells, laid out as `engine.downward.Counts` has them, with a last axis of lanes."""
+    size, sums = tables.layers[-1].numbers, np.zeros((len(centres), WIDTH))
+    gaps = np.empty((len(tables.members), _TILES_AT_ONCE, WIDTH))
+    for first in range(0, len(weights), _TILES_AT_ONCE):
+        n_tiles = min(_TILES_AT_ONCE, len(weights) - first)
+        for i in range(weights.shape[1]):
+            for j in range(len(tables.members)):
+                member = tables.members[j]
+                row = i * size + member.row
+                centre, variance = centres[row + CONSTANT], tables.numbers[row + VARIANCE]
+                plain, squared = load(sums, row + CONSTANT), load(sums, row + VARIANCE)
+                for t in range(n_tiles):
+                    gap, weight = _value(tables, cells, j, first + t) - centre, load(weights, first + t, i)
+                    squared += weight * where(gap == gap, gap * gap, variance)
+                    gap = where(gap == gap, gap, 0.0)
+                    plain += weight * gap
+                    store(gaps, j, t, gap)
+                store(sums, row + CONSTANT, plain)
+                store(sums, row + VARIANCE, squared)
+                for c in range(member.width):
+                    other, crossed = tables.contexts[member.first_context + c], splat(0.0)
+                    for t in range(n_tiles):
+                        crossed += load(weights, first + t, i) * load(gaps, j, t) * load(gaps, other, t)
+                    store(sums, row + HEAD + c, load(sums, row + HEAD + c) + crossed)
+    return sums
+
+
+@kernel
+def conditioned_logs(tables: Tables, cells: Cells, logs: Floats, matches: Floats) -> None:
+    """Write the Gaussians' log density for any cells, and the point masses hit unless `matches` is empty."""
+    layer, space = tables.layers[-1], make_space(tables)
+    for tile in range(len(logs)):
+        observe(tables, layer, cells, tile * WIDTH, space)
+        for i in range(logs.shape[1]):
+            hit, log_density = condition(tables, layer, i * layer.numbers, space)
+            store(logs, tile, i, log_density)
+            if len(matches):
+                store(matches, tile, i, hit)
+
+
+@kernel
+def conditioned_sums(tables: Tables, cells: Cells, weights: Floats, centres: Floats) -> Floats:
+    """The weighted, expected moments of any cells, laid out as `engine.downward.Counts` has them."""
+    layer, space, sums = tables.layers[-1], make_space(tables), np.zeros(len(centres))
+    for tile in range(len(weights)):
+        observe(tables, layer, cells, tile * WIDTH, space)
+        for i in range(weights.shape[1]):
+            weight, first = load(weights, tile, i), i * layer.numbers
+            if some(weight > 0.0):
+                condition(tables, layer, first, space)
+                moments(tables, layer, space)
+                _count_moments(tables, layer, space, weight, centres[first:], sums[first:])
+    return sums

@@ -1,0 +1,105 @@
+"""The emissions of a hidden Markov model, applied to coded steps."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from cgpdg.arrays import Floats, Ints
+from cgpdg.engine.layout import MISSING, WIDTH
+from cgpdg.engine.run import _aligned
+from cgpdg.network.distributions import Categorical, Gaussian
+from cgpdg.sequence import densities
+from cgpdg.sequence.gaussians import Gaussians
+from cgpdg.sequence.parameters import Emission
+from cgpdg.sequence.poisson import Poisson
+from cgpdg.tables.coded import Coded
+
+if TYPE_CHECKING:
+    from cgpdg.sequence.steps import Steps
+
+GAUSSIANS = ""  # the key of their moments among the totals, which no column can have
+
+
+def log_of(probabilities: Floats) -> Floats:
+    """The logarithm, which is -inf at 0."""
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities)
+
+
+class Lookup(NamedTuple):
+    """A discrete column's log likelihoods, `table[index[slot], state]`.
+
+    The table has a row for each value, then for each vague cell, and last for a missing one. A vague cell's
+    posterior is `shares[cell, state, value]`.
+    """
+
+    index: Ints
+    table: Floats
+    shares: Floats
+
+    @classmethod
+    def of(cls, coded: Coded, name: str, probabilities: Floats) -> "Lookup":
+        index, (n_states, n_values) = coded.codes[coded.discrete[name]], probabilities.shape
+        rows, shares = [log_of(probabilities.T)], np.empty((0, n_states, n_values))
+        if len(coded.soft) and (vague := index < MISSING).any():
+            cells, which = np.unique(index[vague], return_inverse=True)
+            index = index.copy()
+            index[vague] = n_values + which
+            joint = coded.soft[(-2 - cells)[:, None, None] + np.arange(n_values)] + rows[0].T
+            rows.append(np.logaddexp.reduce(joint, axis=2))
+            shares = np.exp(joint - np.where(rows[1] > -np.inf, rows[1], 0.0)[..., None])
+        return cls(index, np.ascontiguousarray(np.vstack([*rows, np.zeros(n_states)])), shares)
+
+
+class Emitter:
+    """Gives the steps' log likelihoods by state, and the totals that their posteriors imply."""
+
+    def __init__(self, n_states: int, emissions: Mapping[str, Emission]) -> None:
+        self.n_states = n_states
+        self.tables = {
+            name: np.broadcast_to(emission.probabilities, (n_states, emission.probabilities.shape[1]))
+            for name, emission in emissions.items()
+            if isinstance(emission, Categorical)
+        }
+        self.rates = {name: e.rate * np.ones(n_states) for name, e in emissions.items() if isinstance(e, Poisson)}
+        normal = {name: emission for name, emission in emissions.items() if isinstance(emission, Gaussian)}
+        self.gaussians = Gaussians(n_states, normal) if normal else None
+        self.has_point_mass = bool(self.gaussians and self.gaussians.block.has_point_mass)
+
+    def logs(self, steps: "Steps", out: Floats | None = None, matches: Floats | None = None) -> Floats:
+        """The log likelihoods in tiles. A model with point masses also needs `matches`."""
+        coded = steps.coded
+        logs = self.tiles(coded.codes.shape[1]) if out is None else out
+        if self.gaussians:
+            self.gaussians.write_logs(coded, logs, logs[:0] if matches is None else matches)
+        else:
+            logs.fill(0.0)
+        for name, probabilities in self.tables.items():
+            lookup = Lookup.of(coded, name, probabilities)
+            densities.add_looked_up(lookup.table, lookup.index, logs)
+        for name, rates in self.rates.items():
+            densities.add_poisson(rates, log_of(rates), coded.values[coded.continuous[name]], logs)
+        for name, table in steps.hints.items():
+            densities.add_looked_up(table, coded.codes[coded.discrete[name]], logs)
+        return logs
+
+    def tiles(self, n_slots: int) -> Floats:
+        """Room for a number for each slot and state."""
+        return _aligned(n_slots * self.n_states).reshape(-1, self.n_states, WIDTH)
+
+    def totals(self, coded: Coded, weights: Floats) -> dict[str, Floats]:
+        """By state: each discrete column's counts, each Poisson's weight and sum, and the Gaussians' moments."""
+        totals = {}
+        for name, probabilities in self.tables.items():
+            lookup, n_values = Lookup.of(coded, name, probabilities), probabilities.shape[1]
+            counts = np.zeros(lookup.table.shape)
+            densities.count_looked_up(lookup.index, weights, counts)
+            totals[name] = counts[:n_values].T + np.einsum("cs,csv->sv", counts[n_values:-1], lookup.shares)
+        for name in self.rates:
+            values = coded.values[coded.continuous[name]].reshape(-1, WIDTH, 1)
+            terms = np.concatenate([values == values, np.fmax(values, 0.0)], axis=2)
+            totals[name] = (weights @ terms).sum(axis=0)
+        if self.gaussians:
+            totals[GAUSSIANS] = self.gaussians.moments(coded, weights)
+        return totals

@@ -1,0 +1,110 @@
+"""The Gaussian columns of a step, as one block of the engine with a copy for each hidden state."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from cgpdg.arrays import Floats
+from cgpdg.engine.layout import CONSTANT
+from cgpdg.engine.parts import ROOT_ENTRY, Block, Layer
+from cgpdg.engine.statistics import Statistics
+from cgpdg.inference.runner import Runner
+from cgpdg.network.dag import DAG
+from cgpdg.network.distributions import Gaussian
+from cgpdg.sequence import densities
+from cgpdg.tables.coded import Coded
+
+PART = 1  # the block's place in its circuit, below the layer of the hidden state
+
+
+class Gaussians:
+    """Checked Gaussians. `names` lists them with regressors first, and `rank` is each one's place there."""
+
+    def __init__(self, n_states: int, emissions: Mapping[str, Gaussian]) -> None:
+        arcs = [(parent, name) for name, emission in emissions.items() for parent in emission.parents]
+        self.names = DAG(arcs, emissions).topological_order()
+        self.rank = {name: j for j, name in enumerate(self.names)}
+        self._linked = {name for arc in arcs for name in arc}
+        arcs.sort(key=lambda arc: self.rank[arc[1]])
+
+        def by_state(arrays: list[Floats]) -> Floats:
+            table = np.empty((n_states, len(arrays)))
+            for j, array in enumerate(arrays):
+                table[:, j] = array
+            return table
+
+        self.block = Block(
+            tuple(range(1, len(self.names) + 1)),
+            0,
+            np.arange(n_states, dtype=np.int32)[None],
+            np.arange(len(self.names)) - 1,
+            np.array([(self.rank[name], self.rank[parent]) for parent, name in arcs], np.int64).reshape(-1, 2),
+            by_state([emissions[name].intercept for name in self.names]),
+            by_state([emissions[name].weights[parent] for parent, name in arcs]),
+            by_state([emissions[name].std for name in self.names]),
+        )
+        state = Layer(0, -1, ROOT_ENTRY, np.full((1, n_states), 1 / n_states))
+        self._runner = Runner.of(["", *self.names], [state, self.block])
+        self._tables = self._runner.circuit.tables
+
+    @cached_property
+    def _responses(self) -> Floats:
+        """By state, (I - weights)⁻¹: how far each column moves with each one's intercept or noise."""
+        matrix = np.tile(np.eye(len(self.names)), (self.block.n_nodes, 1, 1))
+        matrix[:, self.block.arcs[:, 0], self.block.arcs[:, 1]] = -self.block.weights
+        return np.asarray(np.linalg.inv(matrix), np.float64)
+
+    @cached_property
+    def means(self) -> Floats:
+        """Each column's mean, by state and column."""
+        means: Floats = np.einsum("sjk,sk->sj", self._responses, self.block.intercepts)
+        return means
+
+    @property
+    def stds(self) -> Floats:
+        """Each column's standard deviation, by state and column."""
+        stds: Floats = np.linalg.norm(self._responses * self.block.stds[:, None, :], axis=2)
+        return stds
+
+    def write_logs(self, coded: Coded, logs: Floats, matches: Floats) -> None:
+        """Write each step's log density by state, and the point masses that it hits."""
+        cells = self._runner.cells(coded)
+        if self._is_plain(coded):
+            densities.normal_logs(self._tables, cells, logs)
+        else:
+            densities.conditioned_logs(self._tables, cells, logs, matches)
+        if coded.intervals:
+            # The runner has turned each step's interval into a likelihood on the copies.
+            firsts = -2 - cells.codes[cells.column[self._runner.circuit.n_variables + PART], : coded.n_rows]
+            index = np.full(cells.codes.shape[1], -1, np.int32)
+            index[: coded.n_rows] = np.arange(coded.n_rows)
+            masses = cells.soft[firsts[:, None] + np.arange(logs.shape[1])]
+            densities.add_looked_up(
+                np.pad(np.nan_to_num(masses, nan=-np.inf, neginf=-np.inf), ((0, 1), (0, 0))), index, logs
+            )
+
+    def moments(self, coded: Coded, weights: Floats) -> Floats:
+        """The expected moments under each state, which add across batches."""
+        arguments = self._tables, self._runner.cells(replace(coded, intervals={})), weights, self._centres
+        if self._is_plain(coded):
+            sums: Floats = densities.normal_sums(*arguments).sum(axis=1)
+            return sums
+        return densities.conditioned_sums(*arguments)
+
+    def sums(self, moments: Floats, family: list[str]) -> tuple[Floats, Floats, Floats]:
+        """What `Statistics.sums` gives for a column and its regressors."""
+        statistics = Statistics(self._runner.circuit, self._centres, 0.0, np.empty(0), moments)
+        return statistics.sums(PART, [self.rank[name] for name in family])
+
+    @cached_property
+    def _centres(self) -> Floats:
+        pattern = self._runner.circuit.patterns[PART]
+        centres = np.zeros((self.block.n_nodes, pattern.size))
+        centres[:, pattern.rows + CONSTANT] = self.means
+        return centres.ravel()
+
+    def _is_plain(self, coded: Coded) -> bool:
+        """Whether each density is its own formula, with nothing to condition."""
+        return not (self.block.has_point_mass or any(np.isnan(coded.column(name)).any() for name in self._linked))

@@ -1,0 +1,142 @@
+"""Running the recursions on a batch: in plain arithmetic, then in logarithms for the sequences left unsure."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from cgpdg.arrays import Bools, Floats, Ints
+from cgpdg.engine.layout import WIDTH
+from cgpdg.limits import check_memory
+from cgpdg.sequence import logarithmic, scaled, viterbi
+from cgpdg.sequence.chain import Chain
+from cgpdg.sequence.emitter import Emitter, log_of
+from cgpdg.sequence.tracks import Tracks, single
+
+if TYPE_CHECKING:
+    from cgpdg.sequence.steps import Steps
+
+POSSIBLE = -1
+
+_WINDOW_NUMBERS = 1 << 18
+
+
+class Scores(NamedTuple):
+    """For each sequence, a log probability, the point masses hit, and its first impossible step or POSSIBLE."""
+
+    log_probs: Floats
+    matches: Floats
+    failures: Ints
+
+    @classmethod
+    def blank(cls, n: int) -> "Scores":
+        return cls(np.zeros(n), np.zeros(n), np.full(n, POSSIBLE, np.int64))
+
+
+class Sweep(NamedTuple):
+    """The states' probabilities in tiles, and the expected count of each move if that was asked for."""
+
+    scores: Scores
+    probabilities: Floats
+    moves: Floats
+
+
+class Passes:
+    """A model's parameters, made ready to run."""
+
+    def __init__(self, start: Floats, transition: Floats, emitter: Emitter) -> None:
+        self.emitter, self._start, self._transition = emitter, start, transition
+        self._chain = Chain.of(start, transition)
+        factors = np.append(transition, start)
+        self._doubt = scaled.FAINT * bool(factors[factors > 0].min() < scaled.SMALL)
+
+    @cached_property
+    def _log_chain(self) -> Chain:
+        return Chain.of(log_of(self._start), log_of(self._transition))
+
+    def sweep(self, steps: "Steps", tracks: Tracks, *, smooth: bool = False, count: bool = False) -> Sweep:
+        """Filter or smooth a batch, whose steps are laid by slot."""
+        k, along = len(self._start), tracks.stride == 1
+        self._check(tracks, 1 + smooth)
+        scores, moves = Scores.blank(len(tracks.lengths)), np.zeros((k, k))
+        if self.emitter.has_point_mass:
+            work, sure = np.zeros((tracks.n_slots // WIDTH, k, WIDTH)), np.zeros(len(tracks.lengths), bool)
+        else:
+            work, predicted = self.emitter.logs(steps), self.emitter.tiles(tracks.n_slots * smooth)
+            out = self._forward(scores, predicted)
+            (scaled.forward_along if along else scaled.forward_across)(self._chain, tracks, work, out)
+            sure = out.doubts != scaled.UNSURE
+            if smooth:
+                backward = scaled.backward_along if along else scaled.backward_across
+                backward(self._chain, tracks.only(sure), work, predicted, moves if count else moves[:0])
+                moves = np.where(self._transition > 0, moves, 0.0) * self._transition
+        if not sure.all():
+            wide, possible = self._in_logs(steps, tracks, ~sure, scores, self._wide_start())
+            logarithmic.backward(self._log_chain.into, possible, wide, smooth, work, moves)
+        return Sweep(scores, work, moves)
+
+    def decode(self, steps: "Steps", tracks: Tracks, path: Ints) -> Scores:
+        """Write the likeliest state of each row of a batch."""
+        self._check(tracks, 1)
+        scores = Scores.blank(len(tracks.lengths))
+        if self.emitter.has_point_mass:
+            scores.log_probs[tracks.lengths > 0] = -np.inf
+        else:
+            decode = viterbi.decode_along if tracks.stride == 1 else viterbi.decode_across
+            decode(self._log_chain, tracks, self.emitter.logs(steps), scores.log_probs, path)
+        if (unsure := scores.log_probs == -np.inf).any():
+            wide, possible = self._in_logs(steps, tracks, unsure, scores, self._wide_start(), maximise=True)
+            logarithmic.trace(self._log_chain.into, possible, wide, path)
+        return scores
+
+    def stream(self, chunks: Callable[[], Iterable["Steps"]]) -> Scores:
+        """Score one sequence a window at a time, in memory that does not grow with its length."""
+        total, part = Scores.blank(1), Scores.blank(1)
+        if not self.emitter.has_point_mass:
+            chain, out = self._chain, self._forward(part, self.emitter.tiles(0))
+            for steps in self._windows(chunks()):
+                scaled.forward_along(chain, single(steps.coded.n_rows), self.emitter.logs(steps), out)
+                if out.doubts[0] == scaled.UNSURE:
+                    break
+                total.log_probs[0] += part.log_probs[0]
+                chain = chain._replace(start=out.ahead.copy())
+            else:
+                return total
+        total, ahead, done = Scores.blank(1), self._wide_start(), 0
+        for steps in self._windows(chunks()):
+            self._in_logs(steps, single(steps.coded.n_rows), np.ones(1, bool), part, ahead)
+            if part.failures[0] != POSSIBLE:
+                return part._replace(failures=part.failures + done)
+            total.log_probs[0] += part.log_probs[0]
+            total.matches[0] += part.matches[0]
+            done += steps.coded.n_rows
+        return total
+
+    def _windows(self, chunks: Iterable["Steps"]) -> Iterator["Steps"]:
+        length = max(_WINDOW_NUMBERS // len(self._start), WIDTH)
+        for steps in chunks:
+            for start in range(0, steps.coded.n_rows, length):
+                yield steps.laid(single(min(length, steps.coded.n_rows - start), start))
+
+    def _forward(self, scores: Scores, predicted: Floats) -> scaled.Forward:
+        doubts = np.full(len(scores.log_probs), self._doubt, np.int64)
+        return scaled.Forward(scores.log_probs, doubts, predicted, np.empty(len(self._chain.start)))
+
+    def _wide_start(self) -> Floats:
+        return np.array([np.zeros_like(self._start), log_of(self._start)])
+
+    def _in_logs(
+        self, steps: "Steps", tracks: Tracks, chosen: Bools, scores: Scores, ahead: Floats, maximise: bool = False
+    ) -> tuple[Floats, Tracks]:
+        """Go forward through some sequences. Gives the wide numbers, and the tracks of those that are possible."""
+        self._check(tracks, 4)
+        wide = np.zeros((2, tracks.n_slots // WIDTH, len(self._start), WIDTH))
+        self.emitter.logs(steps, wide[logarithmic.LOG], wide[logarithmic.MATCHES])
+        logarithmic.forward(self._log_chain.into, tracks.only(chosen), wide, ahead, maximise, tuple(scores))
+        return wide, tracks.only(chosen & (scores.failures == POSSIBLE))
+
+    def _check(self, tracks: Tracks, n_arrays: int) -> None:
+        if (size := n_arrays * tracks.n_slots * len(self._start)) > 1 << 20:
+            job = f"A sequence of {tracks.lengths.max():,} steps with {len(self._start):,} states"
+            check_memory(8.0 * size, job, "Split it into sequences with `by`")

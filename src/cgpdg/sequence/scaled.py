@@ -1,0 +1,221 @@
+"""The forward and backward recursions in plain arithmetic, rescaled at each step.
+
+    filtered(t, i) ∝ predicted(t, i) × likelihood(t, i)
+    predicted(t + 1, j) = Σ filtered(t, i) × transition(i, j)
+    smoothed(t, i) = filtered(t, i) × Σ transition(i, j) × ratio(t + 1, j), with ratio = smoothed / predicted
+
+Each works in place: log likelihoods become filtered probabilities, and those become smoothed ones.
+
+Underflow can lose a state only where a positive factor is below SMALL, which is FAINT. The loss can matter only
+where a predicted probability is below SMALL, which is THIN. A sequence with both is left to `logarithmic`.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cgpdg.arrays import Floats, Ints
+from cgpdg.engine.elementary import LOG_2, exp, log
+from cgpdg.engine.jit import inlined, kernel, step
+from cgpdg.engine.layout import WIDTH
+from cgpdg.engine.vector import Lanes, Mask, exponent, load, mantissa, some, splat, store, total, where
+from cgpdg.sequence.chain import Chain, highest
+from cgpdg.sequence.tracks import LANE_NUMBERS, Tracks, locate
+
+SMALL = 1e-100
+_LOG_SMALL = math.log(SMALL)
+FAINT, THIN, UNSURE = 1, 2, 3
+
+
+class Forward(NamedTuple):
+    """What a forward pass writes. `predicted` may be empty, and `ahead` is the prediction past the last step."""
+
+    log_probs: Floats
+    doubts: Ints
+    predicted: Floats
+    ahead: Floats
+
+
+@step
+def _exponentiate(work: Floats, tile: int, live: Mask) -> tuple[Lanes, Mask]:
+    """Turn a tile's logs into likelihoods, the largest of them 1. Gives that one's log, and where any is faint."""
+    top, faint = highest(work, tile, live), splat(0.0)
+    for i in range(work.shape[1]):
+        gap = where(live, load(work, tile, i) - top, -math.inf)
+        faint = where((gap < _LOG_SMALL) & (gap > -math.inf), 1.0, faint)
+        store(work, tile, i, exp(gap))
+    return top, faint > 0.0
+
+
+@inlined
+def _spread(weights: Floats, matrix: Floats, k: int, scale: float, out: Floats) -> None:
+    """out = scale × weights · matrix, with states across the lanes. Two sums halve the wait for each addition."""
+    for j in range(0, matrix.shape[1], WIDTH):
+        even, odd = splat(0.0), weights[k - 1] * load(matrix, k - 1, j) if k % 2 else splat(0.0)
+        for i in range(0, k - 1, 2):
+            even += weights[i] * load(matrix, i, j)
+            odd += weights[i + 1] * load(matrix, i + 1, j)
+        store(out, j, (even + odd) * scale)
+
+
+@inlined
+def _mix(weights: Floats, row: int, tiles: Floats, tile: int) -> Lanes:
+    """Σ weights[row, i] × tiles[tile, i], with sequences across the lanes."""
+    mixed = splat(0.0)
+    for i in range(tiles.shape[1]):
+        mixed += weights[row, i] * load(tiles, tile, i)
+    return mixed
+
+
+@inlined
+def _count(pairs: Floats, flows: Floats) -> None:
+    """Add filtered(t, i) × ratio(t + 1, j), which times the transition is the posterior of the move."""
+    for i in range(len(flows)):
+        filtered = load(pairs, 0, i)
+        for j in range(len(flows)):
+            flows[i, j] += total(filtered * load(pairs, 1, j))
+
+
+@kernel
+def forward_along(chain: Chain, tracks: Tracks, work: Floats, out: Forward) -> None:
+    """Filter sequences that run along the lanes."""
+    k, weights = work.shape[1], np.empty(work.shape[1])
+    for s in range(len(tracks.lengths)):
+        if k == 2:  # the commonest size is worth a copy without inner loops
+            _filter_one(chain, tracks, s, 2, work, weights, out)
+        else:
+            _filter_one(chain, tracks, s, k, work, weights, out)
+
+
+@inlined
+def _filter_one(chain: Chain, tracks: Tracks, s: int, k: int, work: Floats, weights: Floats, out: Forward) -> None:
+    ahead, length, keep = out.ahead, tracks.lengths[s], len(out.predicted) > 0
+    log_prob, scale, doubts = 0.0, 1.0, 0
+    for i in range(k):
+        ahead[i] = chain.start[i]
+    for t in range(0, length, WIDTH):
+        tile, _ = locate(tracks, s, t)
+        top, faint = _exponentiate(work, tile, load(LANE_NUMBERS) < length - t)
+        log_prob, doubts = log_prob + total(top), doubts | FAINT * some(faint)
+        for lane in range(min(WIDTH, length - t)):
+            evidence = 0.0
+            for i in range(k):
+                weights[i] = ahead[i] * work[tile, i, lane]
+                evidence += weights[i]
+                if keep:
+                    out.predicted[tile, i, lane] = ahead[i]
+            if not evidence >= SMALL:
+                out.doubts[s] = UNSURE
+                return
+            inverse, scale = 1.0 / evidence, scale * evidence
+            _spread(weights, chain.out_of, k, inverse, ahead)
+            for i in range(k):
+                work[tile, i, lane] = weights[i] * inverse
+            if chain.least < SMALL:
+                for i in range(k):
+                    doubts |= (THIN | FAINT * (ahead[i] > 0.0)) * (ahead[i] < SMALL)
+            if scale < SMALL:
+                log_prob, scale = log_prob + math.log(scale), 1.0
+    out.log_probs[s] = log_prob + math.log(scale)
+    out.doubts[s] |= doubts
+
+
+@kernel
+def backward_along(chain: Chain, tracks: Tracks, work: Floats, predicted: Floats, flows: Floats) -> None:
+    """Smooth sequences that run along the lanes, and add to `flows` unless it is empty."""
+    k = work.shape[1]
+    scratch = np.empty(k), np.empty(len(chain.start)), np.empty((2, k, WIDTH))
+    for s in range(len(tracks.lengths)):
+        if k == 2:
+            _smooth_one(chain, tracks, s, 2, work, predicted, flows, scratch)
+        else:
+            _smooth_one(chain, tracks, s, k, work, predicted, flows, scratch)
+
+
+@inlined
+def _smooth_one(
+    chain: Chain,
+    tracks: Tracks,
+    s: int,
+    k: int,
+    work: Floats,
+    predicted: Floats,
+    flows: Floats,
+    scratch: tuple[Floats, Floats, Floats],
+) -> None:
+    (ratios, gains, pairs), length = scratch, tracks.lengths[s]
+    for i in range(k):
+        ratios[i], gains[i] = 0.0, 1.0
+        store(pairs, 1, i, 0.0)
+    for t in range((length - 1) // WIDTH * WIDTH, -1, -WIDTH):
+        tile, _ = locate(tracks, s, t)
+        for i in range(k):
+            filtered = load(work, tile, i)
+            store(pairs, 0, i, filtered)
+            store(predicted, tile, i, where(filtered > 0.0, filtered / load(predicted, tile, i), 0.0))
+        for lane in range(min(WIDTH, length - t) - 1, -1, -1):
+            for i in range(k):
+                pairs[1, i, lane] = ratios[i]
+                work[tile, i, lane] *= gains[i]
+                ratios[i] = predicted[tile, i, lane] * gains[i]
+            _spread(ratios, chain.into, k, 1.0, gains)
+        _count(pairs, flows)
+
+
+@kernel
+def forward_across(chain: Chain, tracks: Tracks, work: Floats, out: Forward) -> None:
+    """Filter sequences that run across the lanes."""
+    k, lengths = work.shape[1], tracks.lengths.astype(np.float64)
+    ahead, doubts = np.empty((k, WIDTH)), np.empty(WIDTH)
+    for s in range(0, len(lengths), WIDTH):
+        log_prob, scale, faint, thin = splat(0.0), splat(1.0), splat(0.0), splat(0.0)
+        for i in range(k):
+            store(ahead, i, chain.start[i])
+        for t in range(tracks.lengths[s]):
+            (tile, _), live = locate(tracks, s, t), load(lengths, s) > t
+            top, is_faint = _exponentiate(work, tile, live)
+            evidence = where(live, 0.0, 1.0)
+            for i in range(k):
+                weight = load(ahead, i) * load(work, tile, i)
+                evidence += weight
+                store(work, tile, i, weight)
+                if len(out.predicted):
+                    store(out.predicted, tile, i, load(ahead, i))
+            inverse, lost = 1.0 / evidence, ~(evidence >= SMALL)
+            faint, thin = where(is_faint | lost, FAINT, faint), where(lost, THIN, thin)
+            for i in range(k):
+                store(work, tile, i, load(work, tile, i) * inverse)
+            for j in range(k):
+                store(ahead, j, _mix(chain.into, j, work, tile))
+            if chain.least < SMALL:
+                for j in range(k):
+                    small = live & (load(ahead, j) < SMALL)
+                    faint, thin = where(small & (load(ahead, j) > 0.0), FAINT, faint), where(small, THIN, thin)
+            scale *= evidence
+            log_prob, scale = log_prob + top + exponent(scale) * LOG_2, mantissa(scale)
+        store(out.log_probs, s, log_prob + log(scale))
+        store(doubts, faint + thin)
+        for lane in range(WIDTH):
+            out.doubts[s + lane] |= int(doubts[lane])
+
+
+@kernel
+def backward_across(chain: Chain, tracks: Tracks, work: Floats, predicted: Floats, flows: Floats) -> None:
+    """Smooth sequences that run across the lanes, and add to `flows` unless it is empty."""
+    k, lengths = work.shape[1], tracks.lengths.astype(np.float64)
+    pairs = np.zeros((2, k, WIDTH))
+    for s in range(0, len(lengths), WIDTH):
+        end = tracks.firsts[s + WIDTH] if s + WIDTH < len(lengths) else tracks.n_slots
+        for i in range(k):
+            store(pairs, 1, i, 0.0)
+        for t in range((end - tracks.firsts[s]) // WIDTH - 1, -1, -1):
+            (tile, _), left = locate(tracks, s, t), load(lengths, s) - t
+            for i in range(k):
+                filtered = where(left > 0.0, load(work, tile, i), 0.0)
+                store(pairs, 0, i, filtered)
+                store(work, tile, i, filtered * where(left > 1.0, _mix(chain.out_of, i, pairs, 1), 1.0))
+            _count(pairs, flows)
+            for i in range(k):
+                smoothed = load(work, tile, i)
+                store(pairs, 1, i, where(smoothed > 0.0, smoothed / load(predicted, tile, i), 0.0))

@@ -1,0 +1,91 @@
+"""The likeliest path, on a chain of logs.
+
+    best(t, j) = likelihood(t, j) + max (best(t - 1, i) + transition(i, j))
+
+`best` replaces the log likelihoods. The path is then found again from it, which is cheaper than keeping pointers.
+"""
+
+import math
+
+import numpy as np
+
+from cgpdg.arrays import Floats, Ints
+from cgpdg.engine.jit import inlined, kernel
+from cgpdg.engine.layout import WIDTH
+from cgpdg.engine.vector import Lanes, Mask, larger, load, splat, store, total
+from cgpdg.sequence.chain import Chain, highest
+from cgpdg.sequence.tracks import LANE_NUMBERS, Tracks, locate
+
+
+@inlined
+def _level(work: Floats, tile: int, live: Mask) -> Lanes:
+    """Take out what all states share, so that one outlier does not cost every later step its digits."""
+    top = highest(work, tile, live)
+    for i in range(work.shape[1]):
+        store(work, tile, i, load(work, tile, i) - top)
+    return top
+
+
+@kernel
+def decode_along(chain: Chain, tracks: Tracks, work: Floats, log_probs: Floats, path: Ints) -> None:
+    """Write the state of each row, for sequences that run along the lanes."""
+    k, ahead = work.shape[1], np.empty(len(chain.start))
+    for s in range(len(tracks.lengths)):
+        if k == 2:  # the commonest size is worth a copy without inner loops
+            log_probs[s] = _decode_one(chain, tracks, s, 2, work, ahead, path)
+        else:
+            log_probs[s] = _decode_one(chain, tracks, s, k, work, ahead, path)
+
+
+@inlined
+def _decode_one(chain: Chain, tracks: Tracks, s: int, k: int, work: Floats, ahead: Floats, path: Ints) -> float:
+    length, shared = tracks.lengths[s], 0.0
+    for i in range(k):
+        ahead[i] = chain.start[i]
+    for t in range(0, length, WIDTH):
+        tile, _ = locate(tracks, s, t)
+        shared += total(_level(work, tile, load(LANE_NUMBERS) < length - t))
+        for lane in range(min(WIDTH, length - t)):
+            for i in range(k):
+                work[tile, i, lane] += ahead[i]
+            for j in range(0, len(ahead), WIDTH):
+                best = work[tile, 0, lane] + load(chain.out_of, 0, j)
+                for i in range(1, k):
+                    best = larger(best, work[tile, i, lane] + load(chain.out_of, i, j))
+                store(ahead, j, best)
+    return shared + _trace(chain, tracks, s, k, work, path)
+
+
+@kernel
+def decode_across(chain: Chain, tracks: Tracks, work: Floats, log_probs: Floats, path: Ints) -> None:
+    """Write the state of each row, for sequences that run across the lanes."""
+    k, lengths = work.shape[1], tracks.lengths.astype(np.float64)
+    for s in range(0, len(lengths), WIDTH):
+        shared = splat(0.0)
+        for t in range(tracks.lengths[s]):
+            tile, _ = locate(tracks, s, t)
+            shared += _level(work, tile, load(lengths, s) > t)
+            for j in range(k):
+                best = splat(-math.inf if t else chain.start[j])
+                for i in range(k if t else 0):
+                    best = larger(best, load(work, tile - np.uint64(1), i) + chain.into[j, i])
+                store(work, tile, j, load(work, tile, j) + best)
+        store(log_probs, s, shared)
+        for one in range(s, s + WIDTH):
+            log_probs[one] += _trace(chain, tracks, one, k, work, path)
+
+
+@inlined
+def _trace(chain: Chain, tracks: Tracks, s: int, k: int, work: Floats, path: Ints) -> float:
+    """Follow the best path back from its last step, and give its score."""
+    last, state, score = tracks.lengths[s] - 1, np.uint64(0), 0.0
+    for t in range(last, -1, -1):
+        (tile, lane), following, best = locate(tracks, s, t), state, -math.inf
+        for i in range(k):
+            candidate = work[tile, i, lane] + (chain.into[following, i] if t < last else 0.0)
+            if candidate > best:
+                state, best = np.uint64(i), candidate
+        path[np.uint64(tracks.origins[s] + t)] = state
+        if t == last:
+            score = best
+    return score

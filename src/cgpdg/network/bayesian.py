@@ -1,22 +1,24 @@
 """Bayesian networks: discrete, Gaussian and conditional Gaussian."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from cgpdg.errors import ModelError, listing, unknown
-from cgpdg.graph.parameters import finite
+from cgpdg.errors import DataError, ModelError, listing, unknown
+from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.inference.report import Report
+from cgpdg.network import conversions
 from cgpdg.network.dag import DAG
-from cgpdg.network.distributions import Distribution, Gaussian
+from cgpdg.network.distributions import Distribution
 from cgpdg.network.factored import Factored
 from cgpdg.network.factors import Factors
+from cgpdg.network.interventions import Intervention, imposed
+from cgpdg.network.plates import Plate, find_plates, replicated
+from cgpdg.network.statements import Names
 from cgpdg.variables import Variable
-
-_SINGULAR = 1e-13  # a variance that is left with less than this share of itself is 0
 
 
 class Network(Factored):
@@ -43,7 +45,7 @@ class Network(Factored):
         variables = {name: _variable(name, distribution) for name, distribution in distributions.items()}
         super().__init__(variables, hidden, report)
         families = {name: _parents(name, distribution, variables) for name, distribution in distributions.items()}
-        self._dag = DAG([(parent, name) for name, parents in families.items() for parent in parents], variables)
+        self._dag = _dag(families)
         self._distributions = {
             name: distribution.checked(name, variables[name], families[name])
             for name, distribution in distributions.items()
@@ -52,36 +54,16 @@ class Network(Factored):
     @classmethod
     def from_gaussian(cls, names: Sequence[str], mean: ArrayLike, covariance: ArrayLike) -> "Network":
         """A multivariate normal distribution, with each variable regressed on those before it."""
-        means, matrix = finite(mean, "The Gaussian", "mean"), finite(covariance, "The Gaussian", "covariance")
-        n = len(names)
-        if means.shape != (n,) or matrix.shape != (n, n) or len(set(names)) < n:
-            raise ModelError(
-                f"For {n} different names, give a mean of shape ({n},) and a covariance of shape ({n}, {n})."
-            )
-        scale = np.sqrt(np.abs(np.outer(matrix.diagonal(), matrix.diagonal())))
-        for j, k in np.argwhere(np.abs(matrix - matrix.T) > 1e-9 * scale)[:1]:
-            raise ModelError(
-                f"The covariance of {names[j]!r} and {names[k]!r} differs across the diagonal. Make it symmetric."
-            )
-        # Gaussian elimination. Row j of `residuals` writes what is unexplained of variable j in the variables.
-        residuals, distributions = np.eye(n), {}
-        for j, name in enumerate(names):
-            variance, links = matrix[j, j], matrix[j + 1 :, j]
-            exact = variance <= _SINGULAR * scale[j, j]
-            if variance < -1e-9 * scale[j, j] or (exact and (np.abs(links) > 1e-6 * scale[j + 1 :, j]).any()):
-                raise ModelError(f"The covariance is not positive semidefinite at {name!r}. Check its row.")
-            spreads = np.sqrt(scale.diagonal()[:j])
-            weights = np.where(
-                np.abs(residuals[j, :j]) * spreads > _SINGULAR * scale[j, j] ** 0.5, -residuals[j, :j], 0.0
-            )
-            by_name = {names[k]: weights[k] for k in np.flatnonzero(weights).tolist()}
-            distributions[name] = Gaussian(
-                means[j] - weights @ means[:j], 0 if exact else variance**0.5, by_name, list(by_name)
-            )
-            if not exact:
-                residuals[j + 1 :] -= np.outer(links / variance, residuals[j])
-                matrix[j + 1 :, j + 1 :] -= np.outer(links / variance, links)
-        return cls(distributions)
+        return cls(conversions.of_gaussian(names, mean, covariance), report=Report(learned_structure=True))
+
+    @classmethod
+    def from_graph(cls, graph: DecisionGraph) -> "Network":
+        """A decision graph's distribution, with hidden variables that say which nodes are reached."""
+        if not isinstance(graph, DecisionGraph):
+            raise ModelError(f"A {type(graph).__name__} is not a decision graph. Give one, or a member of a mixture.")
+        distributions = conversions.of_graph(graph)
+        report = replace(graph.report or Report(), learned_structure=True)
+        return cls(distributions, hidden=distributions.keys() - graph.variables.keys(), report=report)
 
     @property
     def distributions(self) -> Mapping[str, Distribution]:
@@ -99,8 +81,60 @@ class Network(Factored):
         return sum(distribution.n_parameters() for distribution in self._distributions.values())
 
     @cached_property
+    def plates(self) -> tuple[Plate, ...]:
+        """The groups of variables named `Y[0]`, `Y[1]` and so on that have the structure which `replicate` gives."""
+        return find_plates(self._dag)
+
+    def replicate(self, names: Names, n: int) -> "Network":
+        """A new network with a plate around these variables: each `Y` becomes `Y[0]` to `Y[n-1]`.
+
+        The copies share their parameters and their parents outside the plate.
+
+        >>> from cgpdg import Gaussian
+        >>> net = Network({"mu": Gaussian(0, 1), "Y": Gaussian(0, 1, {"mu": 1}, ["mu"])}).replicate(["Y"], 3)
+        >>> round(net.query({"Y[0]": 1, "Y[1]": 2, "Y[2]": 5})["mu"].mean, 3)
+        2.0
+        """
+        sources, distributions = replicated(self._distributions, names, n)
+        # The arrays are checked and read-only, so all copies can share them.
+        twin = Network.__new__(Network)
+        hidden = [name for name, source in sources.items() if source in self._hidden]
+        variables = {name: self._all[source] for name, source in sources.items()}
+        Factored.__init__(twin, variables, hidden, self._lasting_report())
+        twin._distributions = distributions
+        twin._dag = _dag({name: distribution.parents for name, distribution in distributions.items()})
+        return twin
+
+    def do(self, interventions: Mapping[str, Intervention], *, assume_causal: bool = False) -> "Network":
+        """A new network in which each named variable is set from outside, and no longer follows its parents.
+
+        Give a value, or for a soft intervention a dict of probabilities or a distribution, which may have parents.
+        Arcs that were learned or derived need not be causal, so they are refused without `assume_causal`.
+        """
+        if not isinstance(interventions, Mapping):
+            raise DataError(f"The interventions are a {type(interventions).__name__}. Give a dict of names and values.")
+        variables = self._named(interventions)
+        if variables and self._report and self._report.learned_structure and not assume_causal:
+            raise ModelError(
+                "This network's arcs were learned or derived from a distribution, so they need not run from cause "
+                "to effect, and an intervention could mislead. If you know that they do, pass assume_causal=True "
+                "(--assume-causal on the command line). Otherwise write the causal DAG and fit that."
+            )
+        changed = {name: imposed(name, variable, interventions[name]) for name, variable in variables.items()}
+        return Network(self._distributions | changed, hidden=self._hidden, report=self._lasting_report())
+
+    def _lasting_report(self) -> Report | None:
+        """What still holds of the report once the distribution has changed."""
+        report = self._report
+        return report and Report(left_out=report.left_out, learned_structure=report.learned_structure)
+
+    @cached_property
     def _factors(self) -> Factors:
         return Factors.of_network(self._all, self._distributions)
+
+
+def _dag(families: Mapping[str, Iterable[str]]) -> DAG:
+    return DAG([(parent, name) for name, parents in families.items() for parent in parents], families)
 
 
 def _variable(name: str, distribution: Distribution) -> Variable:

@@ -114,6 +114,8 @@ class NoisyMax:
 
     def variable(self) -> Discrete:
         """The variable that this is a distribution of."""
+        if not isinstance(self.effects, Mapping):
+            raise ModelError("Give the effects as a dict from each parent to its table.")
         return Discrete(self.states)
 
     def checked(self, name: str, variable: Any, parents: Parents) -> "NoisyMax":

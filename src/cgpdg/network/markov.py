@@ -1,7 +1,10 @@
 """Markov networks over discrete variables."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import combinations
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -9,8 +12,10 @@ from cgpdg.arrays import Floats, frozen
 from cgpdg.errors import ModelError, unknown
 from cgpdg.graph.parameters import finite
 from cgpdg.inference.report import Report
+from cgpdg.network.equivalence import PDAG, reached
 from cgpdg.network.factored import Factored
 from cgpdg.network.factors import Factors
+from cgpdg.network.statements import Names, as_names, disjoint
 from cgpdg.variables import Discrete, State
 
 
@@ -18,23 +23,30 @@ class MarkovNetwork(Factored):
     """A distribution proportional to a product of non-negative tables.
 
     `states` lists each variable's states. Each factor is its variables' names and a table with an axis for each.
+
+    >>> net = MarkovNetwork({"A": [0, 1], "B": [0, 1]}, [(["A", "B"], [[3, 1], [1, 3]])])
+    >>> net.query({"A": 1})["B"][1]
+    0.75
     """
 
     def __init__(
         self,
         states: Mapping[str, Iterable[State]],
-        factors: Iterable[tuple[Sequence[str], ArrayLike]],
+        factors: Iterable[tuple[Sequence[str], ArrayLike]] | Mapping[Sequence[str], ArrayLike],
         *,
         report: Report | None = None,
     ) -> None:
+        if not isinstance(states, Mapping):
+            raise ModelError("A Markov network takes a dict from each variable's name to its states, then the factors.")
         variables = {}
-        for name, listed in states.items():
+        for name, own in states.items():
             try:
-                variables[name] = Discrete(listed)
+                variables[name] = Discrete(own)
             except ModelError as error:
                 raise ModelError(f"Variable {name!r}: {error}") from None
         super().__init__(variables, (), report)
-        self._tables = tuple(_checked(names, table, variables) for names, table in factors)
+        listed = factors.items() if isinstance(factors, Mapping) else factors
+        self._tables = tuple(_checked(factor, variables) for factor in listed)
 
     @property
     def factors(self) -> tuple[tuple[tuple[str, ...], Floats], ...]:
@@ -52,6 +64,26 @@ class MarkovNetwork(Factored):
         return sum(table.size - 1 for _, table in self._tables)
 
     @cached_property
+    def edges(self) -> tuple[tuple[str, str], ...]:
+        """Each pair of variables that share a factor."""
+        return PDAG(edges=[pair for names, _ in self._tables for pair in combinations(names, 2)]).edges
+
+    def markov_blanket(self, name: str) -> frozenset[str]:
+        """The variables that share a factor with this one."""
+        self._named([name])
+        return frozenset(self._neighbours[name])
+
+    def separated(self, xs: Names, ys: Names, given: Names = ()) -> bool:
+        """Whether every path from `xs` to `ys` passes through `given`, which makes them independent."""
+        xs, ys, given = disjoint(self._visible, xs, ys, given, "variable")
+        return reached(xs, ChainMap(dict.fromkeys(given, ()), self._neighbours)).isdisjoint(ys)
+
+    @cached_property
+    def _neighbours(self) -> dict[str, Iterable[str]]:
+        graph = PDAG((), self.edges, self._visible)
+        return {name: graph.neighbours(name) for name in self._visible}
+
+    @cached_property
     def _factors(self) -> Factors:
         factors, ids = Factors(dict(self._all), [], []), {name: i for i, name in enumerate(self._all)}
         for names, table in self._tables:
@@ -59,12 +91,12 @@ class MarkovNetwork(Factored):
         return factors
 
 
-def _checked(
-    names: Sequence[str], table: ArrayLike, variables: Mapping[str, Discrete]
-) -> tuple[tuple[str, ...], Floats]:
-    scope = (names,) if isinstance(names, str) else tuple(names)
+def _checked(factor: Any, variables: Mapping[str, Discrete]) -> tuple[tuple[str, ...], Floats]:
+    if not (isinstance(factor, tuple | list) and len(factor) == 2 and isinstance(factor[0], Sequence)):
+        raise ModelError("Each factor is a list of names and a table, such as (['A', 'B'], [[2, 1], [1, 2]]).")
+    scope, table = as_names(factor[0]), factor[1]
     place = f"The factor on {scope}"
-    for name in (name for name in scope if name not in variables):
+    for name in (name for name in scope if not isinstance(name, str) or name not in variables):
         raise ModelError(str(unknown(name, "variable", variables, place)))
     if len(set(scope)) < len(scope):
         raise ModelError(f"{place} names a variable twice. List each once.")

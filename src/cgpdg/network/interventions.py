@@ -1,0 +1,52 @@
+"""The distribution that an intervention gives to a variable."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from cgpdg.errors import DataError, ModelError, listing
+from cgpdg.evidence import Between, Likelihood, OneOf
+from cgpdg.graph.parameters import finite
+from cgpdg.network.distributions import Categorical, Distribution, Gaussian, NoisyMax
+from cgpdg.tables.coded import number
+from cgpdg.variables import Discrete, State, Variable
+
+Intervention = State | Mapping[State, float] | Distribution
+
+
+def imposed(name: str, variable: Variable, intervention: Intervention) -> Distribution:
+    """A distribution that can stand in for the variable's own: of its kind, with its states in their order."""
+    place = f"The intervention on {name!r}"
+    if isinstance(intervention, Between | Likelihood | OneOf):
+        raise DataError(f"{place} is {intervention}, which is evidence. Give one value or a distribution.")
+    if isinstance(variable, Discrete):
+        return _discrete(place, variable, intervention)
+    if isinstance(intervention, Categorical | NoisyMax | Mapping):
+        raise ModelError(f"{place} is discrete, and the variable is continuous. Give a number or a Gaussian.")
+    if isinstance(intervention, Gaussian):
+        return intervention
+    try:
+        return Gaussian(number(intervention), 0)
+    except DataError:
+        raise DataError(f"{place} is {intervention!r}. Give a finite number or a Gaussian.") from None
+
+
+def _discrete(place: str, variable: Discrete, intervention: Intervention) -> Distribution:
+    if isinstance(intervention, Gaussian):
+        raise ModelError(f"{place} is a Gaussian, and the variable is discrete. Give a state or a Categorical.")
+    if isinstance(intervention, NoisyMax):
+        if intervention.variable() != variable:
+            raise ModelError(f"{place} has other states. Give it {listing(variable.states)}, in that order.")
+        return intervention
+    if isinstance(intervention, Mapping):
+        intervention = Categorical(list(intervention), list(intervention.values()))
+    if not isinstance(intervention, Categorical):
+        return Categorical(variable.states, np.arange(len(variable.states)) == variable.index(intervention, place))
+    # The children's tables are laid out by the variable's states, so those stay. Any that are not named get 0.
+    columns = [variable.index(state, place) for state in intervention.variable().states]
+    given = finite(intervention.probabilities, place, "probabilities", signed=False)
+    if given.shape[-1:] != (len(set(columns)),) or len(set(columns)) < len(columns):
+        raise ModelError(f"{place} has {len(columns)} states. Name each once, and give one probability for each.")
+    table = np.zeros((*given.shape[:-1], len(variable.states)))
+    table[..., columns] = given
+    return Categorical(variable.states, table, intervention.parents)

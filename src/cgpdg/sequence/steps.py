@@ -134,7 +134,7 @@ class Question:
             used.add(self.add_path(known))
         matcher = Matcher(hmm.variables)
         if self._matrix is None or any(matcher.find(name) is not None for name in frame.names):
-            self._table = Table(frame.frame.to_native(), hmm.variables, unknown, used)
+            self._table = Table(rows, hmm.variables, unknown, used)
 
     def add_path(self, path: Any) -> Any:
         """Take some hidden states as known: a column's name, or a state or None for each row. Gives that column."""

@@ -1,0 +1,82 @@
+"""`cgpdg plot`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from cgpdg.cli.common import EvidenceArgument, ModelArgument, open_model, open_table, parse_evidence, variable_name
+from cgpdg.errors import DataError
+
+
+class Kind(StrEnum):
+    """What to draw of a model."""
+
+    STRUCTURE = "structure"
+    GRAPH = "graph"
+    POSTERIOR = "posterior"
+    LEARNING = "learning"
+
+
+def command(
+    model: ModelArgument,
+    evidence: EvidenceArgument = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A .svg, .png, .pdf or .dot file. By default, SVG is printed.")
+    ] = None,
+    kind: Annotated[
+        Kind | None,
+        typer.Option(
+            help="The model's structure; the decision graph that it compiles to, with the flow under any evidence; "
+            "bars and densities; or its learning curve. By default the posterior if there is evidence, and else "
+            "the structure."
+        ),
+    ] = None,
+    around: Annotated[list[str] | None, typer.Option(help="Draw this variable's neighbourhood. Repeatable.")] = None,
+    depth: Annotated[int | None, typer.Option(min=0, help="How many arcs the neighbourhood reaches.")] = None,
+    target: Annotated[
+        list[str] | None, typer.Option("--target", "-t", help="Draw this variable's posterior. Repeatable.")
+    ] = None,
+    table: Annotated[str | None, typer.Option(help="Rows for an HMM to decode and draw.")] = None,
+    by: Annotated[str | None, typer.Option(help="The column that splits the table into sequences.")] = None,
+) -> None:
+    """Draw a model, its posterior, a decoded sequence or a learning curve."""
+    from cgpdg.view.drawing import plot
+
+    if output is None and sys.stdout.isatty():
+        raise DataError("A picture cannot be shown in a terminal. Name a file for it, as in -o model.svg.")
+    opened = open_model(model)
+    given = parse_evidence(opened, evidence) or None
+    kind = kind or (Kind.POSTERIOR if (given or target) and not around else Kind.STRUCTURE)
+    picture = plot(
+        _subject(opened, kind, given),
+        output,
+        given=None if kind is Kind.POSTERIOR else given,
+        around=[variable_name(opened, name) for name in around] if around else None,
+        depth=depth,
+        variables=[variable_name(opened, name) for name in target] if target else None,
+        rows=None if table is None else open_table(table, opened),
+        by=by,
+    )
+    if output is None:
+        sys.stdout.buffer.write(picture.render("svg"))
+
+
+def _subject(model: Any, kind: Kind, given: Any) -> object:
+    from cgpdg import DecisionGraph
+
+    if kind is Kind.LEARNING:
+        if model.report is None:
+            raise DataError("This model was not fitted, so it has no learning curve. Choose another --kind.")
+        return model.report
+    if kind is Kind.POSTERIOR:
+        if not hasattr(model, "query"):
+            raise DataError("An HMM answers about a sequence, not one case. Give the sequence with --table.")
+        return model.query(given)
+    if kind is Kind.GRAPH and not isinstance(model, DecisionGraph):
+        if not hasattr(model, "compile"):
+            raise DataError("Only a network compiles to one decision graph. Choose another --kind.")
+        return model.compile()
+    return model

@@ -1,0 +1,1 @@
+"""Pictures, notebook display and the explorer page."""

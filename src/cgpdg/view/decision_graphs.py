@@ -1,0 +1,137 @@
+"""A decision graph as the paper draws it: a row of nodes for each variable, and edges labelled with states."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from cgpdg.arrays import Floats
+from cgpdg.engine.parts import Block, Layer
+from cgpdg.evidence import Evidence
+from cgpdg.graph.function_graph import FunctionGraph
+from cgpdg.variables import Discrete
+from cgpdg.view import style
+from cgpdg.view.outline import Outline
+from cgpdg.view.picture import Diagram, label, look, new_graph, text
+
+MOST_NODES, MOST_ROWS = 50, 16  # of a graph that is drawn whole
+FEW_ROWS = 3  # of a neighbourhood in a larger one
+_MOST_LINES = 5
+
+
+def draw_nodes(
+    graph: FunctionGraph, shown: Outline, given: Mapping[str, Evidence] | None, hidden: frozenset[str], note: str = ""
+) -> Diagram:
+    """The shown variables' nodes and, unless it is `None`, the flow under the evidence that restricts the graph."""
+    with_flow = given is not None
+    captions = [f"Flow given {style.findings(given)}." if given else "Flow with no evidence." * with_flow, note]
+    drawing = new_graph(" ".join(filter(None, captions)), nodesep=0.2, ranksep=0.4)
+    length = 10 if graph.n_nodes <= MOST_NODES else 5
+    rows = {name: _Row(graph, name, f"v{i}", length) for i, name in enumerate(shown.names)}
+    for name, row in rows.items():
+        seen = style.finding(given[name]) if given and name in given else ""
+        colour = style.OBSERVED_FILL if seen else style.PANEL
+        box = drawing.add_subgraph(name=f"cluster_{row.key}", label="", style="filled,rounded", color=colour, margin=8)
+        line = box.add_subgraph(name=f"line_{row.key}", rank="same")
+        row.add_nodes(line, with_flow, name in hidden)
+        # The title is the first node of its row, where no edge crosses it.
+        nodes, title = line.nodes(), label(f"<b>{text(name)}</b>", *[text(seen)] * bool(seen))
+        line.add_node(row.key, label=title, shape="plain")
+        line.add_edges_from([(row.key, node) for node in nodes], style="invis", weight=1)
+    for parent, child in shown.arcs:
+        rows[parent].add_edges(drawing, rows[child], with_flow)
+    return Diagram(drawing.string())
+
+
+class _Row:
+    """One variable's nodes. Past `length`, those with the least flow are drawn as one."""
+
+    def __init__(self, graph: FunctionGraph, name: str, key: str, length: int) -> None:
+        self.graph, self.name, self.key = graph, name, key
+        part, self.member = graph._home(name)
+        self.part, self.labels = graph.parts[part], graph.nodes(name)
+        kind = graph._kinds[name]
+        self.states = kind.states if isinstance(kind, Discrete) else ()
+        self.flows = np.array([graph.flow(node) for node in self.labels])
+        n_drawn = len(self.labels) if len(self.labels) <= length else length - 1
+        self.drawn: list[int] = sorted(np.argsort(-self.flows, kind="stable")[:n_drawn].tolist())
+
+    def node_key(self, node: int) -> str:
+        return f"{self.key}_{node if node in self.drawn else 'rest'}"
+
+    def add_nodes(self, box: Any, with_flow: bool, hidden: bool) -> None:
+        for node in self.drawn:
+            lines = [text(self.labels[node], small=True)] if self.graph.labels else []
+            lines += self._table(self.part, node) if isinstance(self.part, Layer) else self._normal(self.part, node)
+            attributes = look(continuous=not self.states, hidden=hidden)
+            if with_flow:
+                lines.append(text(f"flow {style.percent(self.flows[node])}", small=True, colour=style.OBSERVED))
+                if not self.flows[node]:
+                    attributes.update(color=style.PRIOR, fillcolor="white", fontcolor=style.LINE)
+            box.add_node(self.node_key(node), label=label(*lines), fontsize=11, **attributes)
+        if n_left := len(self.labels) - len(self.drawn):
+            flow = f"flow {style.percent(np.delete(self.flows, self.drawn).sum())}"
+            lines = [text(f"{n_left:,} more"), *[text(flow, small=True, colour=style.OBSERVED)] * with_flow]
+            box.add_node(self.node_key(-1), label=label(*lines), shape="box", style="rounded,dotted", fontsize=11)
+
+    def add_edges(self, drawing: Any, child: "_Row", with_flow: bool) -> None:
+        for node in self.drawn:
+            targets = defaultdict(list)
+            for state, target in enumerate(child.part.entry[node].tolist() if self.states else [node]):
+                targets[child.node_key(target)].append(state)
+            flows = self._edge_flows(node)
+            for target_key, states in targets.items():
+                attributes: dict[str, object] = {}
+                if self.states:
+                    words = _some([self.states[state] for state in states], len(self.states))
+                    attributes["label"] = label(text(f" {words} "))
+                if with_flow and (flow := flows[states].sum()):
+                    attributes.update(color=style.OBSERVED, penwidth=f"{0.6 + 4 * flow:.2f}")
+                elif with_flow:
+                    attributes.update(color=style.PRIOR, fontcolor=style.LINE, style="dashed")
+                drawing.add_edge(self.node_key(node), target_key, **attributes)
+        if len(self.drawn) < len(self.labels):
+            rest = np.delete(np.arange(len(self.labels)), self.drawn)
+            reached = np.unique(child.part.entry[rest] if self.states else rest).tolist()
+            for target_key in dict.fromkeys(map(child.node_key, reached)):
+                drawing.add_edge(self.node_key(-1), target_key, style="dotted", color=style.LINE)
+
+    def _edge_flows(self, node: int) -> Floats:
+        """The posterior probability of leaving a node by each state."""
+        if not self.states or not self.flows[node] > 0:
+            return np.full(len(self.states) or 1, np.nan_to_num(self.flows[node]))
+        graph, source = self.graph, self.labels[node]
+        with np.errstate(divide="ignore"):
+            logs = np.log(graph.function(source))
+        for child in (child for child, parent in graph.forest.items() if parent == self.name):
+            # Outflows stay logs, since those under far-off evidence underflow.
+            logs += [graph._logs(graph.successor(source, child, state))[1] for state in self.states]
+        flows: Floats = self.flows[node] * special.softmax(logs)
+        return flows
+
+    def _table(self, layer: Layer, node: int) -> list[str]:
+        values = layer.probabilities[node]
+        n_shown = len(values) if len(values) <= _MOST_LINES else _MOST_LINES - 1
+        shown = sorted(np.argsort(-values, kind="stable")[:n_shown].tolist())
+        lines = [text(f"{style.shortened(self.states[state], 18)}: {values[state]:.3g}") for state in shown]
+        return lines + [text(f"{len(values) - n_shown:,} more", small=True)] * (n_shown < len(values))
+
+    def _normal(self, block: Block, node: int) -> list[str]:
+        terms = [
+            f"{'−' if weight < 0 else '+'} {style.number(abs(weight))} {self.graph._names[block.variables[k]]}"
+            for (j, k), weight in zip(block.arcs.tolist(), block.weights[node].tolist(), strict=True)
+            if j == self.member and weight
+        ]
+        if len(terms) > _MOST_LINES:
+            terms[_MOST_LINES - 1 :] = [f"+ {len(terms) - _MOST_LINES + 1:,} more terms"]
+        intercept, std = block.intercepts[node, self.member], block.stds[node, self.member]
+        first = " ".join([style.number(intercept, std), *terms[:1]]).removeprefix("0 + ")
+        return [text(line, limit=40) for line in [f"μ = {first}", *terms[1:], f"σ = {style.number(std)}"]]
+
+
+def _some(states: Sequence[object], n_states: int) -> str:
+    if len(states) == n_states > 2:
+        return "any"
+    return ", ".join(map(str, states)) if len(states) <= 3 else f"{states[0]} and {len(states) - 1:,} more"

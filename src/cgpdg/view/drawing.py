@@ -1,0 +1,173 @@
+"""`plot`: the picture that suits each kind of thing."""
+
+import inspect
+import os
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from cgpdg.errors import DataError, Notice, listing
+from cgpdg.graph.decision_graph import DecisionGraph
+from cgpdg.graph.function_graph import FunctionGraph
+from cgpdg.graph.mixture import Mixture
+from cgpdg.inference.model import Given
+from cgpdg.inference.posterior import Posterior
+from cgpdg.inference.report import Report
+from cgpdg.network.bayesian import Network
+from cgpdg.network.dag import DAG
+from cgpdg.network.equivalence import PDAG
+from cgpdg.network.markov import MarkovNetwork
+from cgpdg.sequence.hmm import HMM
+from cgpdg.sequence.results import Decoding
+from cgpdg.sequence.steps import Question
+from cgpdg.tables.coded import encode_case
+from cgpdg.view import charts, decision_graphs, networks, style
+from cgpdg.view.densities import shift
+from cgpdg.view.outline import Outline
+from cgpdg.view.picture import Picture
+
+Names = str | Iterable[str] | None
+
+
+def plot(
+    thing: object,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    given: Given = None,
+    around: Names = None,
+    depth: int | None = None,
+    variables: Names = None,
+    rows: Any = None,
+    by: str | None = None,
+) -> Picture:
+    """A picture of a model, a DAG, a posterior, a decoded sequence or a fit's report. It needs the `plot` extra.
+
+    Args:
+        thing: A network or a DAG is drawn as its arcs, a decision graph as its nodes, a posterior or a mixture as
+            bars and densities, an HMM as its states, a decoding as its path, and a report as its learning curve.
+        path: A file to save it to: `.svg`, `.png`, `.pdf` or, for nodes and edges, `.dot`.
+        given: Evidence. A network marks it, a mixture conditions on it, and a decision graph shows the flow under it.
+        around: The variables whose neighbourhood to draw. A large model is cut to one in any case, and says so.
+        depth: How many arcs from them to go. By default, as far as stays readable.
+        variables: Which answers of a posterior to draw. By default all or, of many, those that moved most.
+        rows: A table for an HMM to decode and draw.
+        by: The column that splits `rows` into sequences.
+    """
+    draw = next((draw for kind, draw in _PAINTERS if isinstance(thing, kind)), None)
+    if draw is None:
+        raise DataError(
+            f"Cannot plot an object of type {type(thing).__name__}. Give a model, a DAG, an HMM, the posterior from "
+            "query, the result of decode, or a fitted model's report."
+        )
+    options = {"given": given, "around": around, "depth": depth, "variables": variables, "rows": rows, "by": by}
+    chosen = {name: value for name, value in options.items() if value is not None}
+    known = list(inspect.signature(draw).parameters)[1:]
+    if unused := [name for name in chosen if name not in known]:
+        raise DataError(
+            f"A picture of this {type(thing).__name__} has no use for {listing(unused)}. "
+            f"It takes {listing(known) or 'no options'}."
+        )
+    if depth is not None and not (isinstance(depth, int) and depth >= 0):
+        raise DataError(f"The depth is {depth!r}. Give a whole number of arcs that is 0 or more.")
+    picture: Picture = draw(thing, **chosen)
+    if path is not None:
+        picture.save(path)
+    return picture
+
+
+def _dag(dag: DAG | PDAG, around: Names = None, depth: int | None = None) -> Picture:
+    whole = Outline.of(dag)
+    shown = whole.cut(_listed(around), depth)
+    return networks.draw_outline(whole, shown, {}, caption=_share(shown, whole))
+
+
+def _network(
+    network: Network | MarkovNetwork, given: Given = None, around: Names = None, depth: int | None = None
+) -> Picture:
+    encode_case(network.variables, given)
+    seen, centres = style.seen(given), _listed(around)
+    whole, plates = networks.folded(network, [*seen, *centres])
+    shown = whole.cut(centres, depth)
+    observed = {name: style.finding(value) for name, value in seen.items()}
+    return networks.draw_outline(
+        whole, shown, network.all_variables,
+        hidden=network.hidden, observed=observed, plates=plates, caption=_share(shown, whole),
+    )  # fmt: skip
+
+
+def _graph(
+    graph: DecisionGraph | FunctionGraph, given: Given = None, around: Names = None, depth: int | None = None
+) -> Picture:
+    hidden = graph.hidden if isinstance(graph, DecisionGraph) else frozenset()
+    if isinstance(graph, DecisionGraph) and given:
+        graph.query(given)  # refuses what is impossible, under which no flow is defined
+    restricted, whole = graph.restrict(given), Outline.of(graph)
+    seen = style.seen(restricted._given) if given is not None or restricted._given else None
+    is_small = graph.n_nodes <= decision_graphs.MOST_NODES and len(whole.names) <= decision_graphs.MOST_ROWS
+    if is_small or around is not None or depth is not None:
+        centres = _listed(around)
+        n_rows = decision_graphs.MOST_ROWS if is_small or depth else decision_graphs.FEW_ROWS * max(len(centres), 1)
+        shown = whole.cut(centres, depth, n_rows)
+        return decision_graphs.draw_nodes(restricted, shown, seen, hidden, _share(shown, whole))
+    shown = whole.cut()
+    sizes = {graph._names[v]: style.counted(part.n_nodes, "node") for part in graph.parts for v in part.variables}
+    return networks.draw_outline(
+        whole, shown, graph._kinds, hidden=hidden, details=sizes,
+        observed={name: style.finding(value) for name, value in (seen or {}).items()},
+        caption=f"The forest of a graph of {graph.n_nodes:,} nodes. To see nodes, name a variable to draw around. "
+        + _share(shown, whole),
+    )  # fmt: skip
+
+
+def _posterior(posterior: Posterior, variables: Names = None) -> Picture:
+    names = list(posterior.model._named(_listed(variables)) or posterior)
+    if len(names) <= charts.MOST_PANELS:
+        return charts.draw_posterior(posterior, names)
+    if variables is not None:
+        raise DataError(f"A picture holds {charts.MOST_PANELS} variables, and {len(names):,} are named. Name fewer.")
+    if not (seen := style.seen(posterior.given)):
+        return charts.draw_posterior(posterior, names[:12], f": the first 12 of {len(names):,} variables")
+    prior, free = posterior.model.query(), [name for name in names if name not in seen] or names
+    free.sort(key=lambda name: -shift(prior[name], posterior[name]))
+    return charts.draw_posterior(posterior, free[:12], f": what moved most, of {len(names):,} variables")
+
+
+def _mixture(mixture: Mixture, given: Given = None, variables: Names = None) -> Picture:
+    return _posterior(mixture.query(given), variables)
+
+
+def _hmm(hmm: HMM, rows: Any = None, by: str | None = None) -> Picture:
+    if rows is None:
+        if by is not None:
+            raise DataError("There are no rows for `by` to split. Give the table as `rows`.")
+        return networks.draw_chain(hmm)
+    decoding = hmm.decode(rows, by)
+    with warnings.catch_warnings(action="ignore", category=Notice):  # decode has given each already
+        smoothed, question = hmm.smooth(rows, by).probabilities, Question(hmm, rows, by)
+    coded, order = question.whole().coded, question.sequences.order
+    columns = {name: (variable, coded.column(name)) for name, variable in hmm.variables.items()}
+    return charts.draw_sequence(decoding, columns, smoothed if order is None else smoothed[order])
+
+
+def _decoding(decoding: Decoding) -> Picture:
+    return charts.draw_sequence(decoding, {}, None)
+
+
+_PAINTERS: list[tuple[Any, Any]] = [
+    (DAG | PDAG, _dag),
+    (Network | MarkovNetwork, _network),
+    (DecisionGraph | FunctionGraph, _graph),
+    (Posterior, _posterior),
+    (Mixture, _mixture),
+    (HMM, _hmm),
+    (Decoding, _decoding),
+    (Report, charts.draw_learning),
+]
+
+
+def _listed(names: Names) -> list[str]:
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def _share(shown: Outline, whole: Outline) -> str:
+    return f"{len(shown.names):,} of {len(whole.names):,} variables." if len(shown.names) < len(whole.names) else ""

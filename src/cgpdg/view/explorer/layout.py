@@ -1,0 +1,61 @@
+"""Where the cards and the arcs between them go, in pixels from the top left."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cgpdg.extras import require
+from cgpdg.variables import Discrete, Variable
+from cgpdg.view.outline import Outline
+
+# The page's style sheet fills cards of these sizes.
+_HEADER, _STATE, _FOOT, _DENSITY, _MOST_STATES = 30, 22, 7, 112, 8
+_WINDOW = 1150, 800
+_POINTS_PER_INCH = 72
+
+
+def layout(outline: Outline, visible: Mapping[str, Variable]) -> dict[str, Any]:
+    """Each card's size and, if there are arcs, its place: top down or left to right, whichever fills a window."""
+    sizes = {name: _size(name, visible.get(name)) for name in outline.names}
+    if not outline.arcs:
+        return {"cards": [{"name": name, "width": w, "height": h} for name, (w, h) in sizes.items()], "arcs": []}
+    layouts = [_placed(outline, sizes, ranks) for ranks in ("TB", "LR")]
+    return max(layouts, key=lambda some: min(_WINDOW[0] / some["width"], _WINDOW[1] / some["height"], 1))
+
+
+def _size(name: str, variable: Variable | None) -> tuple[int, int]:
+    if variable is None:
+        return min(max(8 * len(name) + 28, 60), 160), _HEADER
+    if not isinstance(variable, Discrete):
+        return 232, _HEADER + _DENSITY
+    longest = max(len(str(state)) for state in variable.states)
+    # Half of a further row shows that the list scrolls.
+    rows = len(variable.states) if len(variable.states) <= _MOST_STATES else _MOST_STATES - 0.5
+    return min(max(9 * len(name) + 22, 8 * longest + 70, 132), 232), round(_HEADER + rows * _STATE + _FOOT)
+
+
+def _placed(outline: Outline, sizes: Mapping[str, tuple[int, int]], ranks: str) -> dict[str, Any]:
+    graph = require("pygraphviz", "explore").AGraph(directed=True, rankdir=ranks, nodesep=0.28, ranksep=0.5)
+    graph.node_attr.update(shape="box", fixedsize="true", label="")
+    keys = {name: f"v{i}" for i, name in enumerate(outline.names)}
+    for name, (width, height) in sizes.items():
+        graph.add_node(keys[name], width=width / _POINTS_PER_INCH, height=height / _POINTS_PER_INCH)
+    for (parent, child), length in outline.arc_lengths().items():
+        direction = "none" if (parent, child) in outline.undirected else "forward"
+        graph.add_edge(keys[parent], keys[child], minlen=length, dir=direction)
+    graph.layout(prog="dot")
+    _, _, right, top = map(float, graph.graph_attr["bb"].split(","))
+
+    def point(words: str) -> tuple[float, float]:
+        x, y = map(float, words.removeprefix("e,").split(","))
+        return x, top - y
+
+    cards, arcs = [], []
+    for name, (width, height) in sizes.items():
+        x, y = point(graph.get_node(keys[name]).attr["pos"])
+        cards.append({"name": name, "width": width, "height": height, "x": x - width / 2, "y": y - height / 2})
+    for parent, child in outline.arcs:
+        # A spline is written as the tip of its arrow, if it has one, and then its Bézier points.
+        points = list(map(point, graph.get_edge(keys[parent], keys[child]).attr["pos"].split()))
+        tip = None if (parent, child) in outline.undirected else points.pop(0)
+        arcs.append({"parent": parent, "child": child, "points": points, "tip": tip})
+    return {"cards": cards, "arcs": arcs, "width": right, "height": top}

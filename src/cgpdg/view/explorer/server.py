@@ -1,0 +1,128 @@
+"""Serving the explorer on this machine alone."""
+
+import contextlib
+import socket
+import sys
+import time
+import webbrowser
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from cgpdg.errors import DataError, Error
+from cgpdg.extras import require
+from cgpdg.inference.model import Model
+from cgpdg.view.explorer.cases import Case
+from cgpdg.view.explorer.session import Json, Session
+
+if TYPE_CHECKING:
+    from starlette.applications import Starlette
+
+LOOPBACK, USUAL_PORT = "127.0.0.1", 8642
+_FILES = {
+    "index.html": "text/html",
+    "style.css": "text/css",
+    "icon.svg": "image/svg+xml",
+    **{f"{name}.js": "text/javascript" for name in ("main", "board", "cards", "case", "dom", "panel", "search")},
+}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",  # the next model may be served at the same address
+}
+
+
+def explore(model: Model, *, port: int | None = None, browser: bool = True, title: str = "Model") -> None:
+    """Serve a page on which to click states and watch the beliefs move, until interrupted.
+
+    It listens on loopback only: at `port`, or else at 8642 or any port that is free. With `browser`, it opens there.
+    """
+    with contextlib.suppress(KeyboardInterrupt), serving(model, title, port) as address:
+        print(f"Exploring {title} at {address} (Ctrl+C stops it)", file=sys.stderr, flush=True)
+        if browser:
+            webbrowser.open(address)
+        while True:
+            time.sleep(3600)
+
+
+@contextlib.contextmanager
+def serving(model: Model, title: str, port: int | None = None) -> Iterator[str]:
+    """Serve from another thread, which works also in a notebook's event loop. Gives the page's address."""
+    uvicorn = require("uvicorn", "explore")
+    config = uvicorn.Config(application(model, title), log_config=None, access_log=False, ws="none", lifespan="off")
+    server = uvicorn.Server(config)
+    with _listen(port) as listener, ThreadPoolExecutor(1) as pool:
+        address = f"http://{LOOPBACK}:{listener.getsockname()[1]}/"
+        running = pool.submit(server.run, [listener])
+        try:
+            yield address
+        finally:
+            server.should_exit = True
+            running.result()
+
+
+def _listen(port: int | None = None) -> socket.socket:
+    """A socket on loopback."""
+    try:
+        listener = socket.create_server((LOOPBACK, USUAL_PORT if port is None else port))
+    except (OSError, OverflowError) as error:
+        if port is None:
+            return _listen(0)
+        raise DataError(f"Cannot listen on port {port}: {error}. Name another port, or none.") from None
+    # A reply is written in two pieces, and the second would otherwise wait 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def application(model: Model, title: str) -> "Starlette":
+    """The page and its three questions. They are answered one at a time, since Graphviz is not thread-safe."""
+    if not isinstance(model, Model):
+        raise DataError(
+            f"The explorer shows networks, decision graphs and mixtures, and this is of type {type(model).__name__}. "
+            "Draw it with plot instead."
+        )
+    require("starlette", "explore")
+    from starlette.applications import Starlette
+    from starlette.middleware import Middleware
+    from starlette.middleware.trustedhost import TrustedHostMiddleware
+    from starlette.requests import Request
+    from starlette.responses import FileResponse, Response
+    from starlette.routing import Route
+
+    session = Session(model, title)
+    # Any fault shows in the terminal, and the page's first answer is as quick as the rest.
+    session.layout(Case())
+    session.beliefs(Case())
+
+    def reply(content: Json, status: int = 200) -> Response:
+        return Response(msgspec.json.encode(content), status, _HEADERS, "application/json")
+
+    def question(path: str, answer: Callable[[Case], Json]) -> Route:
+        async def endpoint(request: Request) -> Response:
+            # A page on another site cannot send this type without a permission that we never give.
+            if request.headers.get("content-type") != "application/json":
+                return reply({"error": "Send the case as application/json."}, 415)
+            try:
+                return reply(answer(msgspec.json.decode(await request.body(), type=Case)))
+            except (Error, msgspec.DecodeError) as error:
+                return reply({"error": str(error)}, 400)
+
+        return Route(path, endpoint, methods=["POST"])
+
+    def file(name: str, media_type: str) -> Route:
+        def endpoint(_: Any) -> Response:
+            return FileResponse(Path(__file__).parent / "page" / name, headers=_HEADERS, media_type=media_type)
+
+        return Route("/" + name.removesuffix("index.html"), endpoint)
+
+    routes = [
+        question("/api/model", lambda _: session.description()),
+        question("/api/layout", session.layout),
+        question("/api/beliefs", session.beliefs),
+        *(file(name, media_type) for name, media_type in _FILES.items()),
+    ]
+    hosts = Middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"], www_redirect=False)
+    return Starlette(routes=routes, middleware=[hosts])

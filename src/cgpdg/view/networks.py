@@ -1,0 +1,85 @@
+"""Variables and the arcs between them, and the states of a hidden Markov model."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from cgpdg.inference.model import Model
+from cgpdg.network.bayesian import Network
+from cgpdg.sequence.hmm import HMM
+from cgpdg.variables import Continuous, Variable
+from cgpdg.view import style
+from cgpdg.view.outline import Outline
+from cgpdg.view.picture import Diagram, label, look, new_graph, text
+
+Plates = Sequence[tuple[Sequence[str], int]]
+
+_MOST_STATES, _MOST_TRANSITIONS = 16, 40
+
+
+def folded(network: Model, apart: Collection[str] = ()) -> tuple[Outline, Plates]:
+    """A network's arcs, with each plate's first copy standing for all, unless a copy is among those kept `apart`."""
+    outline, plates, left_out = Outline.of(network), [], set[str]()
+    for names, n in network.plates if isinstance(network, Network) else ():
+        copies = [f"{name}[{i}]" for i in range(n) for name in names]
+        if set(copies).isdisjoint(apart):
+            plates.append((copies[: len(names)], n))
+            left_out.update(copies[len(names) :])
+    return outline.only(set(outline.names) - left_out), plates
+
+
+def draw_outline(
+    whole: Outline,
+    shown: Outline,
+    variables: Mapping[str, Variable],
+    *,
+    hidden: Collection[str] = (),
+    observed: Mapping[str, str] = {},
+    details: Mapping[str, str] = {},
+    plates: Plates = (),
+    caption: str = "",
+) -> Diagram:
+    """The shown variables, each with a line for what was `observed` of it and one for its `details`."""
+    drawing = new_graph(caption, nodesep=0.28, ranksep=0.42)
+    keys = {name: f"v{i}" for i, name in enumerate(shown.names)}
+    firsts = {name for names, _ in plates for name in names}
+    for name, key in keys.items():
+        title = name.removesuffix("[0]") + "[i]" if name in firsts else name
+        n_beyond = len(whole.neighbours[name]) - len(shown.neighbours[name])
+        notes = [details.get(name), n_beyond and f"{style.counted(n_beyond, 'more arc')}"]
+        lines = [text(f"{title} {observed[name]}", limit=48) if name in observed else text(title)]
+        lines += [text(note, small=True) for note in notes if note]
+        continuous = isinstance(variables.get(name), Continuous)
+        attributes = look(continuous=continuous, observed=name in observed, hidden=name in hidden)
+        drawing.add_node(key, label=label(*lines), **attributes)
+    for (parent, child), length in shown.arc_lengths().items():
+        direction = {"dir": "none"} if (parent, child) in shown.undirected else {}
+        drawing.add_edge(keys[parent], keys[child], minlen=length, **direction)
+    for i, (names, n) in enumerate(plates):
+        drawing.add_subgraph(
+            [keys[name] for name in names if name in keys], f"cluster_{i}", label=label(text(f"× {n:,}")),
+            labelloc="b", labeljust="r", style="rounded", color=style.LINE, fontcolor=style.INK, margin=12,
+        )  # fmt: skip
+    return Diagram(drawing.string())
+
+
+def draw_chain(hmm: HMM) -> Diagram:
+    """The hidden states with what each emits, and the likeliest transitions between them."""
+    n_states = min(len(hmm.states), _MOST_STATES)
+    transition = hmm.transition[:n_states, :n_states]
+    likeliest = np.argsort(-transition, axis=None, kind="stable")[
+        : min(np.count_nonzero(transition), _MOST_TRANSITIONS)
+    ]
+    n_transitions = np.count_nonzero(hmm.transition)
+    caption = f"{n_states} of {len(hmm.states):,} states, and the likeliest {len(likeliest)} of {n_transitions:,} transitions."
+    is_whole = len(likeliest) == n_transitions
+    drawing = new_graph("" if is_whole else caption, rankdir="LR", nodesep=0.35)
+    for i in range(n_states):
+        emitted = [f"{name}: {style.emission(some, i)}" for name, some in list(hmm.emissions.items())[:3]]
+        notes = [text(note, small=True, limit=60) for note in [f"start {hmm.start[i]:.3g}", *emitted]]
+        drawing.add_node(f"s{i}", label=label(text(hmm.states[i]), *notes), **look())
+    for source, target in zip(*np.divmod(np.sort(likeliest), n_states), strict=True):
+        probability = transition[source, target]
+        words, width = label(text(f"{probability:.3g}")), f"{0.8 + 1.5 * probability:.2f}"
+        drawing.add_edge(f"s{source}", f"s{target}", label=words, penwidth=width)
+    return Diagram(drawing.string())

@@ -1,0 +1,112 @@
+"""Which variables a model joins, and the neighbourhood of them that fits in one picture."""
+
+import itertools
+import math
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from cgpdg.errors import unknown
+from cgpdg.graph.structure import Structure
+from cgpdg.inference.model import Model
+from cgpdg.network.bayesian import Network
+from cgpdg.network.dag import DAG
+from cgpdg.network.equivalence import PDAG
+from cgpdg.network.markov import MarkovNetwork
+
+MOST_VARIABLES = 80  # of a model that is drawn whole
+_NEIGHBOURHOOD = 28
+_ARCS_EACH = 1.65
+Arc = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Names, and the arcs between them."""
+
+    names: tuple[str, ...]
+    arcs: tuple[Arc, ...] = ()
+    undirected: frozenset[Arc] = frozenset()
+    """The arcs that have no arrow."""
+
+    @classmethod
+    def of(cls, thing: Model | DAG | PDAG | Structure) -> "Outline":
+        """A network's arcs or a decision graph's forest. A mixture has no one structure, so it has no arcs."""
+        if isinstance(thing, Network):
+            thing = thing.dag
+        if isinstance(thing, DAG):
+            return cls(thing.nodes, thing.arcs)
+        if isinstance(thing, PDAG):
+            return cls(tuple(thing.nodes), (*thing.arcs, *thing.edges), frozenset(thing.edges))
+        if isinstance(thing, Structure):
+            forest = thing.forest
+            return cls(tuple(forest), tuple((parent, name) for name, parent in forest.items() if parent is not None))
+        if isinstance(thing, MarkovNetwork):
+            pairs = (pair for scope, _ in thing.factors for pair in itertools.combinations(sorted(scope), 2))
+            edges = tuple(dict.fromkeys(pairs))
+            return cls(tuple(thing.variables), edges, frozenset(edges))
+        return cls(tuple(thing.variables))
+
+    @cached_property
+    def neighbours(self) -> dict[str, list[str]]:
+        """The names that an arc joins to each name."""
+        neighbours: dict[str, list[str]] = {name: [] for name in self.names}
+        for parent, child in self.arcs:
+            neighbours[child].append(parent)
+        for parent, child in self.arcs:
+            neighbours[parent].append(child)
+        return neighbours
+
+    def cut(self, around: Iterable[str] = (), depth: int | None = None, limit: int = MOST_VARIABLES) -> "Outline":
+        """The names within `depth` arcs of some centres, nearest first, for as long as they stay readable.
+
+        With no centres it is everything or, if that is too much, the surroundings of the best connected name.
+        """
+        centres = list(around)
+        for name in (name for name in centres if name not in self.neighbours):
+            raise unknown(name, "variable", self.names)
+        if not centres and depth is None and len(self.names) <= limit and len(self.arcs) <= _ARCS_EACH * limit:
+            return self
+        if not centres:
+            centres = sorted(self.names, key=lambda name: -len(self.neighbours[name]))[:1]
+        if depth is None and self.arcs:
+            limit = min(limit, max(_NEIGHBOURHOOD, len(centres)))
+        kept, n_arcs = set[str](), 0
+        for name in self._nearest_first(centres, depth):
+            n_arcs += sum(neighbour in kept for neighbour in self.neighbours[name])
+            if len(kept) >= limit or n_arcs > _ARCS_EACH * limit:
+                break
+            kept.add(name)
+        return self.only(kept)
+
+    def only(self, kept: set[str]) -> "Outline":
+        """Some names, and the arcs between them."""
+        return replace(
+            self,
+            names=tuple(name for name in self.names if name in kept),
+            arcs=tuple(arc for arc in self.arcs if kept.issuperset(arc)),
+        )
+
+    def arc_lengths(self) -> dict[Arc, int]:
+        """How many ranks each arc should span, so that a variable's many leaves fill several short rows."""
+        is_leaf = {name: len(neighbours) == 1 for name, neighbours in self.neighbours.items()}
+        leaves, placed = Counter(parent for parent, child in self.arcs if is_leaf[child]), Counter[str]()
+        lengths = dict.fromkeys(self.arcs, 1)
+        for parent, child in self.arcs:
+            if is_leaf[child] and leaves[parent] > 6:
+                lengths[parent, child] += placed[parent] % math.ceil(math.sqrt(leaves[parent]) / 1.5)
+                placed[parent] += 1
+        return lengths
+
+    def _nearest_first(self, centres: list[str], depth: int | None) -> Iterator[str]:
+        distances, queue = dict.fromkeys(centres, 0), deque(dict.fromkeys(centres))
+        while queue:
+            yield (name := queue.popleft())
+            if depth is None or distances[name] < depth:
+                new = [neighbour for neighbour in self.neighbours[name] if neighbour not in distances]
+                distances.update(dict.fromkeys(new, distances[name] + 1))
+                queue.extend(new)
+        if depth is None:
+            start = self.names.index(centres[0])
+            yield from (name for name in self.names[start:] + self.names[:start] if name not in distances)

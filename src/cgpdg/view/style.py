@@ -1,0 +1,105 @@
+"""The colours and the wording that all pictures share."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from cgpdg.evidence import Between, Evidence, OneOf
+from cgpdg.tables.coded import is_blank
+
+INK, MUTED, LINE, PRIOR = "#1d2433", "#667085", "#98a2b3", "#d0d5dd"
+DISCRETE, DISCRETE_FILL = "#2f6fde", "#e8f0fe"
+CONTINUOUS, CONTINUOUS_FILL = "#0e9384", "#e0f5f1"
+OBSERVED, OBSERVED_FILL = "#dc7609", "#fdeccf"
+PANEL = "#f5f6f8"
+SERIES = (DISCRETE, OBSERVED, CONTINUOUS, "#c2417f", "#7a5af8", "#8a9a1b", "#a1583b", "#3aa6d0", MUTED, INK)
+
+_KINDS = {
+    "Network": "Bayesian network",
+    "MarkovNetwork": "Markov network",
+    "DecisionGraph": "Decision graph",
+    "Mixture": "Mixture of decision graphs",
+    "HMM": "Hidden Markov model",
+}
+
+
+def kind(thing: object) -> str:
+    """What to call a model."""
+    return _KINDS.get(type(thing).__name__, type(thing).__name__)
+
+
+def percent(probability: float) -> str:
+    """A probability that reads 0% or 100% only if it is."""
+    if math.isnan(probability):
+        return "–"
+    if probability == 0 or probability > 1 - 1e-14:
+        return f"{probability:.0%}"
+    return "<0.1%" if probability < 0.001 else ">99.9%" if probability > 0.999 else f"{probability:.1%}"
+
+
+def number(value: float, spread: float = 0.0, digits: int = 4) -> str:
+    """So many digits, or as many as it takes to resolve a tenth of the spread."""
+    if not math.isfinite(value):
+        return "–" if math.isnan(value) else "∞" if value > 0 else "-∞"
+    if abs(value) <= 1e-9 * spread or not value:
+        return "0"
+    magnitude = math.floor(math.log10(abs(value)))
+    resolving = magnitude - math.floor(math.log10(spread)) + 2 if spread > 0 else 0
+    whole = magnitude + 1 if magnitude < 7 else 0
+    return f"{value:.{min(max(digits, resolving, whole), 15)}g}"
+
+
+def moments(mean: float, std: float) -> str:
+    """A mean and a standard deviation."""
+    return f"{number(mean, std)} ± {number(std, digits=3)}"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def shortened(text: object, limit: int = 32) -> str:
+    """A name on one line, without the middle if it is long."""
+    line = "".join(character if character.isprintable() else " " for character in str(text))
+    return line if len(line) <= limit else f"{line[: limit - 9]}…{line[-8:]}"
+
+
+def seen(given: Mapping[str, Evidence] | None) -> dict[str, Evidence]:
+    """The evidence without its blanks."""
+    return {name: value for name, value in dict(given or {}).items() if not is_blank(value)}
+
+
+def finding(value: Evidence) -> str:
+    """What was seen, worded to follow the variable's name."""
+    if isinstance(value, OneOf):
+        return "= " + " or ".join(map(str, value.states))
+    if isinstance(value, Between):
+        if value.high == math.inf:
+            return f"≥ {value.low:.15g}"
+        return f"≤ {value.high:.15g}" if value.low == -math.inf else f"from {value.low:.15g} to {value.high:.15g}"
+    return f"= {value:.15g}" if isinstance(value, float) else f"= {value}"
+
+
+def findings(given: Mapping[str, Evidence], limit: int = 6) -> str:
+    """The evidence as one phrase."""
+    parts = [shortened(f"{name} {finding(value)}", 48) for name, value in given.items()]
+    return ", ".join(parts[:limit]) + (f" and {len(parts) - limit:,} more" if len(parts) > limit else "")
+
+
+def emission(distribution: Any, state: int) -> str:
+    """What one hidden state of an HMM emits, in a few words."""
+
+    def own(array: Any) -> Any:
+        return array[min(state, len(array) - 1)]
+
+    if hasattr(distribution, "rate"):
+        return f"rate {number(own(distribution.rate))}"
+    if hasattr(distribution, "std"):
+        regressors = "".join(f", {number(own(weight))} × {name}" for name, weight in distribution.weights.items())
+        return moments(own(distribution.intercept), own(distribution.std)) + regressors
+    probabilities, states = own(distribution.probabilities), distribution.states
+    if len(states) > 1 and probabilities.max() - probabilities.min() < 1e-9:
+        return f"all {len(states):,} alike"
+    likeliest = (-probabilities).argsort(kind="stable")[:3]
+    return ", ".join(f"{states[i]} ({probabilities[i]:.2g})" for i in likeliest) + ", …" * (len(states) > 3)

@@ -1,0 +1,1 @@
+"""The parameters and the structure of Bayesian networks."""

@@ -1,0 +1,169 @@
+"""Score-based structure search, in the space of variable orders.
+
+Under an order, each variable climbs to its best parents among those before it. Moving one variable to its best
+place can reverse many arcs at once, which a climb by single arcs cannot. From each local optimum, an arc is
+forced the other way and the order settles again; the result stays if it is no worse.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cgpdg.learning.bayesian.constraints import Constraints
+from cgpdg.learning.bayesian.contingency import members
+from cgpdg.learning.bayesian.scores import Scores
+
+
+class Choice(NamedTuple):
+    """A variable's parents. The choice stands for as long as none of the `decisive` variables changes sides."""
+
+    score: float
+    parents: int
+    decisive: int
+
+
+class Climber:
+    """Finds parents by steepest ascent, and remembers the improving steps from each set that it has met."""
+
+    def __init__(self, scores: Scores, constraints: Constraints) -> None:
+        self.scores, self.constraints = scores, constraints
+        self.tolerance = 1e-10 * (scores.sample.size + 10)
+        self._steps: list[dict[int, tuple[float, list[int]]]] = [{} for _ in constraints.required]
+
+    def climb(self, child: int, available: int, start: int = 0) -> Choice:
+        known, parents, decisive = self._steps[child], start | self.constraints.required[child], 0
+        while True:
+            score, steps = known.get(parents) or self._explore(child, parents)
+            for step in steps:
+                decisive |= step
+                if step & available:
+                    parents ^= step
+                    break
+            else:
+                return Choice(score, parents, decisive)
+
+    def _explore(self, child: int, parents: int) -> tuple[float, list[int]]:
+        around, rules = self.scores.around(child, parents), self.constraints
+        score = float(around[-1])
+        better = (around > score + self.tolerance).nonzero()[0]
+        free = (rules.allowed[child] if parents.bit_count() < rules.max_parents else parents) & ~rules.required[child]
+        steps = [1 << v for v in better[(-around[better]).argsort(kind="stable")].tolist() if free >> v & 1]
+        self._steps[child][parents] = score, steps
+        return score, steps
+
+
+class Order:
+    """An order, with each variable's choice among the set of those `before` it."""
+
+    def __init__(self, climber: Climber, variables: Sequence[int]) -> None:
+        self.climber, self.variables = climber, list(variables)
+        self.before, self.choices = [0] * len(variables), [Choice(0.0, 0, 0)] * len(variables)
+        before = 0
+        for v in variables:
+            self.before[v], self.choices[v] = before, climber.climb(v, before)
+            before |= 1 << v
+
+    @property
+    def score(self) -> float:
+        return sum(choice.score for choice in self.choices)
+
+    def copy(self) -> "Order":
+        twin = object.__new__(Order)
+        twin.climber = self.climber
+        twin.variables, twin.before, twin.choices = self.variables[:], self.before[:], self.choices[:]
+        return twin
+
+    def settle(self, restless: Iterable[int]) -> None:
+        """Move variables to their best places, and then those whose families that changes, until none gains."""
+        queue = dict.fromkeys(restless)
+        while queue:
+            v = next(iter(queue))
+            del queue[v]
+            place = self.variables.index(v)
+            best = self._best_place(v, place)
+            if best < place:
+                queue |= dict.fromkeys(members(self._rearrange(best, [v, *self.variables[best:place]])))
+            elif best > place:
+                queue |= dict.fromkeys(members(self._rearrange(place, [*self.variables[place + 1 : best + 1], v])))
+
+    def reverse(self, parent: int, child: int) -> int:
+        """Bring a child and its later ancestors before one of its parents. Gives the variables that this touches."""
+        start, stop = self.variables.index(parent), self.variables.index(child) + 1
+        moved = 1 << child
+        for v in reversed(self.variables[start + 1 : stop]):
+            if moved >> v & 1:
+                if self.climber.constraints.required[v] >> parent & 1:
+                    return 0
+                moved |= self.choices[v].parents & ~(1 << parent)
+        return self._rearrange(start, sorted(self.variables[start:stop], key=lambda v: not moved >> v & 1))
+
+    def _rearrange(self, start: int, run: list[int]) -> int:
+        before, touched = self.before[self.variables[start]], 0
+        self.variables[start : start + len(run)] = run
+        for v in run:
+            old = self.choices[v]
+            if (before ^ self.before[v]) & old.decisive:
+                self.choices[v] = new = self.climber.climb(v, before)
+                if new.parents != old.parents:
+                    touched |= 1 << v | old.parents | new.parents
+            self.before[v] = before
+            before |= 1 << v
+        return touched
+
+    def _best_place(self, v: int, place: int) -> int:
+        climb, choices, required = self.climber.climb, self.choices, self.climber.constraints.required
+        best, most, bit = place, self.climber.tolerance, 1 << v
+        for places in (range(place - 1, -1, -1), range(place + 1, len(choices))):
+            own, available, gain = choices[v], self.before[v], 0.0
+            for at in places:
+                other = self.variables[at]
+                if required[v] >> other & 1 or required[other] & bit:
+                    break
+                available ^= 1 << other
+                if own.decisive >> other & 1:
+                    new = climb(v, available)
+                    own, gain = new, gain + new.score - own.score
+                if choices[other].decisive & bit:
+                    gain += climb(other, self.before[other] ^ bit).score - choices[other].score
+                if gain > most:
+                    best, most = at, gain + self.climber.tolerance
+        return best
+
+
+def search(
+    scores: Scores,
+    constraints: Constraints,
+    rounds: int,
+    rng: np.random.Generator,
+    progress: Callable[[str], None] | None = None,
+) -> Order:
+    """The best order found, starting from that of the constraints. A round tries to reverse each arc."""
+    best = Order(Climber(scores, constraints), constraints.order)
+    tolerance = best.climber.tolerance
+    _settle_fully(best, rng)
+    for _ in range(rounds):
+        before = best.score
+        arcs = [(parent, child) for child, choice in enumerate(best.choices) for parent in members(choice.parents)]
+        for parent, child in rng.permutation(arcs).tolist():
+            if not best.choices[child].parents >> parent & 1:
+                continue
+            trial = best.copy()
+            touched = trial.reverse(parent, child)
+            # The two ends go last, or they would only undo the reversal.
+            trial.settle(sorted(members(touched), key=lambda v: v in (parent, child)))
+            if trial.score > best.score - tolerance:
+                best = trial
+        _settle_fully(best, rng)
+        if progress:
+            progress(f"Structure search: score {best.score:,.1f}")
+        if best.score <= before + tolerance:
+            break
+    return best
+
+
+def _settle_fully(order: Order, rng: np.random.Generator) -> None:
+    before = -np.inf
+    while order.score > before:
+        before = order.score
+        order.settle(rng.permutation(len(order.variables)).tolist())

@@ -1,0 +1,206 @@
+"""Decomposable scores of a conditional Gaussian network on complete rows."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from cgpdg.arrays import Floats, Ints
+from cgpdg.engine.jit import kernel, step
+from cgpdg.learning.bayesian.contingency import Contingency, members
+from cgpdg.learning.bayesian.counting import moments
+from cgpdg.learning.bayesian.families import Moments
+from cgpdg.learning.regression import variance_floor
+from cgpdg.tables.coded import Coded
+from cgpdg.variables import Continuous, Discrete, Variable
+
+MOST_PARAMETERS = 1 << 22  # of one family
+_MOST_MOMENTS = 1 << 20
+_COLLINEAR = 1e-10
+# BGe, on standardised columns: one imaginary row for the means, and the fewest that give a variance a mean.
+_PRIOR_SCATTER = 0.5
+_PRIOR_FREEDOM = 2
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows, with the discrete variables numbered first. Each counts for `scale` of a row.
+
+    `values` are standardised, by dividing by `stds`. `floors` are the least variances, in those units.
+    """
+
+    codes: Ints
+    sizes: Ints
+    values: Floats
+    stds: Floats
+    floors: Floats
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, coded: Coded, variables: Mapping[str, Variable], scale: float = 1.0) -> "Sample":
+        """Coded rows, with the variables numbered in the order of `variables`, which has the discrete ones first."""
+        sizes = np.array([len(v.states) for v in variables.values() if isinstance(v, Discrete)], np.int64)
+        supports = [v for v in variables.values() if isinstance(v, Continuous)]
+        values, stds = (
+            coded.values[[coded.continuous[name] for name in variables if name in coded.continuous], : coded.n_rows],
+            np.ones(len(supports)),
+        )
+        for i, column in enumerate(values):
+            if (seen := column[~np.isnan(column)]).size:
+                stds[i] = seen.std() or 1.0
+                column[:] = (column - seen.mean()) / stds[i]
+        floors = np.array(
+            [variance_floor(support, std**2) / std**2 for support, std in zip(supports, stds, strict=True)]
+        )
+        codes = coded.codes[[coded.discrete[name] for name in variables if name in coded.discrete], : coded.n_rows]
+        return cls(codes, sizes, values, stds, floors, scale)
+
+    @property
+    def n_variables(self) -> int:
+        return len(self.codes) + len(self.values)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.codes.shape[1])
+
+    @property
+    def size(self) -> float:
+        """The number of rows that the sample stands for."""
+        return self.n_rows * self.scale
+
+    def select(self, variables: list[int]) -> "Sample":
+        """Some variables, given in rising order."""
+        tables = [v for v in variables if v < len(self.codes)]
+        rest = [v - len(self.codes) for v in variables[len(tables) :]]
+        continuous = self.values[rest], self.stds[rest], self.floors[rest]
+        return Sample(self.codes[tables], self.sizes[tables], *continuous, self.scale)
+
+    def take(self, rows: Ints) -> "Sample":
+        """Some rows, which may repeat."""
+        return replace(self, codes=self.codes.take(rows, axis=1), values=self.values.take(rows, axis=1))
+
+
+class Scores:
+    """Family scores: the log likelihood less `penalty` for each parameter.
+
+    With `imaginary` rows they are marginal likelihoods instead: BDeu for a table, and BGe in each configuration
+    of a regression. Parents are sets, as in `Contingency`.
+    """
+
+    def __init__(self, sample: Sample, penalty: float = 0.0, imaginary: float = 0.0) -> None:
+        self.sample, self.penalty, self.imaginary = sample, penalty, imaginary
+        self.n_discrete, self._sizes = len(sample.sizes), sample.sizes.tolist()
+        self._tables = Contingency(sample.codes, sample.sizes, sample.scale, imaginary)
+        self._row_weights = np.full(sample.n_rows, sample.scale)
+        self._all_moments = lru_cache(64)(self._moments)
+
+    @classmethod
+    def bic(cls, sample: Sample) -> "Scores":
+        """The Bayesian information criterion, as a log likelihood less a penalty."""
+        return cls(sample, penalty=math.log(max(sample.size, 2.0)) / 2)
+
+    def around(self, child: int, parents: int) -> Floats:
+        """The family's score with each variable added to the parents or removed from them. The last is its own."""
+        scores = np.full(self.sample.n_variables + 1, -np.inf)
+        if child < self.n_discrete:
+            terms = self._tables.terms(parents | 1 << child) - self._tables.terms(parents)
+            _penalise(terms, self.sample.sizes, child, np.array([*members(parents)], np.int64), self.penalty, scores)
+        else:
+            self._around_regression(child - self.n_discrete, parents, scores)
+        scores[child] = -np.inf
+        return scores
+
+    def n_parameters(self, child: int, parents: int) -> int:
+        """A family's number of free parameters."""
+        switches, n_regressors = members(parents % (1 << self.n_discrete)), (parents >> self.n_discrete).bit_count()
+        each = self._sizes[child] - 1 if child < self.n_discrete else n_regressors + 2
+        return int(each * math.prod(self._sizes[v] for v in switches))
+
+    def _around_regression(self, child: int, parents: int, scores: Floats) -> None:
+        switches, regressors = parents % (1 << self.n_discrete), [*members(parents >> self.n_discrete)]
+        family, everyone = (*regressors, child), tuple(range(len(self.sample.values)))
+
+        def score(switches: int, family: tuple[int, ...], share: bool) -> float:
+            size = math.prod(self._sizes[v] for v in members(switches))
+            if size * len(family) ** 2 > MOST_PARAMETERS:
+                return -math.inf
+            if share and size * len(everyone) ** 2 <= _MOST_MOMENTS:
+                found, places = self._all_moments(switches, everyone), np.array(family)
+            else:
+                found, places = self._moments(switches, family), np.arange(len(family))
+            floor, bayesian = self.sample.floors[child], self.imaginary > 0
+            fit = _regression_score(found.count, found.mean, found.scatter, places, floor, bayesian)
+            return fit - self.penalty * size * (len(family) + 1) - self.sample.size * math.log(self.sample.stds[child])
+
+        # Moments of all the columns serve every child, but cost too much for switches that one child merely tries.
+        for v in range(self.n_discrete):
+            scores[v] = score(switches ^ 1 << v, family, share=len(everyone) <= 16)
+        for v in (v for v in everyone if v != child):
+            toggled = tuple(other for other in family if other != v) if v in family else (v, *family)
+            scores[self.n_discrete + v] = score(switches, toggled, share=True)
+        scores[-1] = score(switches, family, share=True)
+
+    def _moments(self, switches: int, measured: tuple[int, ...]) -> Moments:
+        axes, sample = [*members(switches)], self.sample
+        return moments(sample.codes, axes, sample.sizes[axes].tolist(), sample.values, measured, self._row_weights)
+
+
+@kernel
+def _penalise(terms: Floats, sizes: Ints, child: int, parents: Ints, penalty: float, scores: Floats) -> None:
+    n_parameters = sizes[child] - 1.0
+    for v in parents:
+        n_parameters *= sizes[v]
+    for v in range(len(sizes)):
+        if n_parameters * sizes[v] <= MOST_PARAMETERS:
+            scores[v] = terms[v] - penalty * n_parameters * sizes[v]
+    for v in parents:
+        scores[v] = terms[v] - penalty * n_parameters / sizes[v]
+    scores[-1] = terms[-1] - penalty * n_parameters
+
+
+@kernel
+def _regression_score(
+    count: Floats, mean: Floats, scatter: Floats, family: Ints, floor: float, bayesian: bool
+) -> float:
+    """The log likelihood, or the log marginal likelihood, of the family's last variable given the others."""
+    size, total = len(family), 0.0
+    matrix = np.empty((size, size))
+    for c in range(len(count)):
+        n = count[c]
+        if n == 0:
+            continue
+        for j in range(size):
+            for k in range(j + 1):
+                matrix[j, k] = scatter[c, family[j], family[k]]
+                if bayesian:
+                    matrix[j, k] += _PRIOR_SCATTER * (j == k) + n / (n + 1) * mean[c, family[j]] * mean[c, family[k]]
+        if not bayesian and n < size + 0.5:
+            # So few rows would be fitted without error. They get the column's own distribution instead.
+            total -= 0.5 * (n * math.log(2 * math.pi) + matrix[-1, -1] + n * mean[c, family[-1]] ** 2)
+            continue
+        log_determinant = _partial_out(matrix, _COLLINEAR * n)
+        squares = max(matrix[-1, -1], 0.0)
+        if bayesian:
+            freedom = _PRIOR_FREEDOM + size
+            total += math.lgamma((n + freedom) / 2) - math.lgamma(freedom / 2) - 0.5 * n * math.log(math.pi)
+            total += 0.5 * ((freedom + size - 1) * math.log(_PRIOR_SCATTER) - math.log(n + 1))
+            total -= 0.5 * ((n + freedom) * math.log(squares) + log_determinant)
+        else:
+            variance = max(squares / n, floor)
+            total -= 0.5 * (n * math.log(2 * math.pi * variance) + squares / variance)
+    return total
+
+
+@step
+def _partial_out(matrix: Floats, least: float) -> float:
+    """Eliminate all but the last variable from a lower triangle, and give the log determinant of their block."""
+    log_determinant = 0.0
+    for p in range(len(matrix) - 1):
+        if matrix[p, p] > least:
+            log_determinant += math.log(matrix[p, p])
+            for j in range(p + 1, len(matrix)):
+                for k in range(p + 1, j + 1):
+                    matrix[j, k] -= matrix[j, p] * matrix[k, p] / matrix[p, p]
+    return log_determinant

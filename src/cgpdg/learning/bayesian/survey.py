@@ -1,0 +1,64 @@
+"""What one pass over the rows tells about a network's parameters."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from cgpdg.arrays import Floats
+from cgpdg.errors import DataError, TooLargeError
+from cgpdg.learning.bayesian.counting import tally
+from cgpdg.learning.bayesian.families import Family, Tally
+from cgpdg.learning.source import Source
+from cgpdg.limits import check_memory
+from cgpdg.tables.coded import Coded
+from cgpdg.variables import Variable
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The statistics of each family where all of it is `seen`, and of each continuous column on its own.
+
+    `gaps` counts each column's cells that are not exact. `unit` is the weight that counts as one row.
+    """
+
+    seen: Tally
+    columns: Tally
+    gaps: Tally
+    has_soft_cells: bool
+    unit: float
+
+    @classmethod
+    def of(cls, families: Sequence[Family], source: Source) -> "Survey":
+        sizes = {f.child: f.n_configurations * (f.n_states or (1 + len(f.measured)) ** 2) for f in families}
+        largest = max(sizes, key=sizes.__getitem__)
+        job, remedy = f"Fitting the parameters of {largest!r}", "Give it fewer discrete parents"
+        check_memory(64.0 * sum(sizes.values()), job, remedy)
+        if sizes[largest] >= 2**31:
+            raise TooLargeError(f"{job} needs {sizes[largest]:,} numbers, and the limit is 2³¹. {remedy}.")
+        return source.sum(partial(_survey, families, source.variables))
+
+    def __add__(self, other: "Survey") -> "Survey":
+        sums = self.seen + other.seen, self.columns + other.columns, self.gaps + other.gaps
+        return Survey(*sums, self.has_soft_cells or other.has_soft_cells, min(self.unit, other.unit))
+
+    def spread(self, names: Sequence[str]) -> tuple[Floats, Floats]:
+        """The means and variances of continuous columns. One that shows no spread gets a variance of 1."""
+        means, variances = np.zeros(len(names)), np.ones(len(names))
+        for i, column in enumerate(map(self.columns.get, names)):
+            if column and column.count[0]:
+                means[i], variances[i] = column.mean.item(), max(column.scatter.item(), 0) / column.count[0] or 1.0
+        return means, variances
+
+
+def _survey(families: Sequence[Family], variables: Mapping[str, Variable], coded: Coded, weights: Floats) -> Survey:
+    for name in coded.intervals:
+        raise DataError(f"Column {name!r} has a Between cell, which cannot be fitted. Give a number or leave it empty.")
+    alone = [Family.of(name, (), variables) for name in coded.continuous]
+    gaps = Tally(dict.fromkeys(coded.discrete, 0))
+    lowest = coded.codes[:, : coded.n_rows].min(axis=1)
+    gaps.update({name: np.count_nonzero(coded.column(name) < 0) for name, i in coded.discrete.items() if lowest[i] < 0})
+    gaps.update({name: np.count_nonzero(np.isnan(coded.column(name))) for name in coded.continuous})
+    unit = float(weights[weights > 0].min(initial=1.0))
+    return Survey(tally(families, coded, weights), tally(alone, coded, weights), gaps, len(coded.soft) > 0, unit)

@@ -1,0 +1,43 @@
+"""New parameters on a given structure."""
+
+import importlib
+from typing import Any
+
+from cgpdg.errors import DataError
+from cgpdg.graph.decision_graph import DecisionGraph
+from cgpdg.graph.mixture import Mixture
+from cgpdg.learning.bayesian.parameters import Hidden, fit_network
+from cgpdg.network.bayesian import Network
+from cgpdg.network.dag import DAG
+
+
+def fit(dag_or_model: Any, rows: Any, hidden: Hidden | None = None, *, weights: Any = None, **options: Any) -> Any:
+    """A new model, with the structure of a `DAG`, `Network`, `DecisionGraph`, `Mixture` or `HMM`, fitted to the rows.
+
+    `hidden` maps each variable that has no column to its states. `weights` is a number for each row, or the name
+    of a column of them. Missing cells and hidden variables go through exact EM, and `report` says how it went.
+
+    A DAG or a network is fitted by maximum likelihood, and takes these options:
+
+    - `prior`: a `Prior`, or its number of imaginary rows;
+    - `types`: for a DAG, the kinds of columns that should not be inferred;
+    - `unknown`: `"missing"` takes a cell that is not a state as missing;
+    - `max_iterations`, and `tolerance` on the gain for each row;
+    - `restarts` and `seed`, for the random starts of hidden variables;
+    - `progress`: a function that is told of each iteration.
+
+    >>> net = fit(DAG([("Route", "Fuel")]), {"Route": ["A", "A", "B", "B"], "Fuel": [4.1, 6.1, 9.2, 11.2]})
+    >>> net.distributions["Fuel"].intercept.round(3).tolist()
+    [5.1, 10.2]
+    """
+    if isinstance(dag_or_model, DAG | Network):
+        return fit_network(dag_or_model, rows, hidden, weights=weights, **options)
+    options |= {name: value for name, value in (("hidden", hidden), ("weights", weights)) if value is not None}
+    if isinstance(dag_or_model, DecisionGraph | Mixture):
+        return importlib.import_module("cgpdg.learning.graph_fit").fit_graph(dag_or_model, rows, **options)
+    if isinstance(dag_or_model, importlib.import_module("cgpdg.sequence").HMM):
+        return importlib.import_module("cgpdg.learning.sequences").fit_hmm(dag_or_model, rows, **options)
+    raise DataError(
+        f"A {type(dag_or_model).__name__} cannot be fitted. Give a DAG, a Network, a DecisionGraph, a Mixture or an "
+        "HMM, and then the rows."
+    )

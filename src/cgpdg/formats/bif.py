@@ -1,25 +1,28 @@
 """The Bayesian Interchange Format, 0.15, as bnlearn, JavaBayes, aGrUM and pgmpy write it."""
 
 import functools
+import itertools
 import re
 from collections.abc import Callable, Mapping
+from typing import Any
 
-from cgpdg.formats.draft import Draft, unsupported
-from cgpdg.formats.rows import LINE_STRING, Rows, names_in
-from cgpdg.formats.scanner import C_COMMENTS, Scanner
-from cgpdg.formats.source import LineError
+from cgpdg.formats import export
+from cgpdg.formats.draft import Draft
+from cgpdg.formats.remark import Remark
+from cgpdg.formats.rows import LINE_STRING, Rows, take_states
+from cgpdg.formats.scanner import C_COMMENTS, Scanner, uncommented
 from cgpdg.network.bayesian import Network
 
 # Old files leave the semicolon out, so a property also ends where the next entry begins.
 _PROPERTY = re.compile(
     rf'(?:[^;"\n{{}}]++|{LINE_STRING}|\{{[^{{}}]*+\}}|\n\s*+(?!(?:property|type|table|default)\b|\())*+;?'
 )
-_STATES = re.compile(rf'\s*+\[\s*+([0-9]{{1,9}})\s*+\]\s*+[=:]?\s*+\{{((?:[^{{}}"]++|{LINE_STRING})*+)\}}')
+_WORD = r'(?!.*/[/*])[^\s{}()\[\],;|"]+', 'there it is one word, without brackets or any of ,;|"'
 
 
 def read(data: bytes) -> Network:
     """The network in a BIF file."""
-    scanner, draft = Scanner(data, C_COMMENTS, "{}()[],;|", LINE_STRING), Draft()
+    scanner, draft = Scanner(uncommented(data, C_COMMENTS, LINE_STRING), "{}()[],;|", LINE_STRING), Draft(data)
 
     @functools.cache
     def keys(parent: str) -> dict[str, int]:
@@ -40,19 +43,6 @@ def read(data: bytes) -> Network:
             case _:
                 raise scanner.unexpected(word, "'network', 'variable' or 'probability'")
     return draft.build()
-
-
-def take_states(scanner: Scanner, name: str) -> list[str]:
-    """Take `discrete [ 2 ] { yes, no }`, which DSC has too."""
-    if (kind := scanner.name("'discrete'")).lower() != "discrete":
-        raise unsupported(scanner.line, f"{name!r} has the type {kind!r}", "Make it discrete")
-    if not (found := scanner.match(_STATES)):
-        raise LineError(scanner.line, f"the states of {name!r} cannot be read. Write them as [ 2 ] {{ yes, no }}.")
-    states = names_in(found[2], int(found[1]))
-    if len(states) != int(found[1]):
-        raise LineError(scanner.line, f"{name!r} declares {found[1]} states and lists {len(states)}. Make them agree.")
-    scanner.accept(";")
-    return states
 
 
 def _property(scanner: Scanner, wanted: str) -> str:
@@ -84,3 +74,23 @@ def _probability(scanner: Scanner, draft: Draft, keys: Callable[[str], Mapping[s
             words = re.findall(r"\w+", _property(scanner, "'table', 'default' or a row that ends with ';'"))
             rows.noisy |= words == ["function", "max"]
     rows.define()
+
+
+def write(model: Any) -> bytes:
+    """A discrete network as a BIF file, in the dialect of bnlearn's repository."""
+    net = export.as_network(model, "BIF")
+    export.check_names(net, "BIF", _WORD, _WORD)
+    export.check_tables(net, "BIF", net.all_variables)
+    states, lines = {name: export.states_of(net, name) for name in net.all_variables}, ["network unknown {", "}"]
+    for name, listed in states.items():
+        lines += [f"variable {name} {{", f"  type discrete [ {len(listed)} ] {{ {', '.join(listed)} }};", "}"]
+    for name, distribution in net.distributions.items():
+        rows = export.row_texts(export.full_table(net, name), ", ")
+        if distribution.parents:
+            keys = itertools.product(*(states[parent] for parent in distribution.parents))
+            lines.append(f"probability ( {name} | {', '.join(distribution.parents)} ) {{")
+            lines += [f"  ({', '.join(key)}) {row};" for key, row in zip(keys, rows, strict=True)]
+        else:
+            lines += [f"probability ( {name} ) {{", f"  table {rows[0]};"]
+        lines.append("}")
+    return export.encoded(lines + Remark.of(net).lines("//"))

@@ -1,17 +1,19 @@
 """The one path by which every other tool's file becomes a checked network."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cgpdg.arrays import Floats
-from cgpdg.errors import ModelError, listing, unknown
-from cgpdg.formats.source import MOST_PARENTS, LineError
+from cgpdg.errors import ModelError, Notice, listing, notify, unknown
+from cgpdg.formats.remark import Remark
+from cgpdg.formats.source import MOST_AXES, LineError
 from cgpdg.limits import check_memory
 from cgpdg.network.bayesian import Network
-from cgpdg.network.distributions import Categorical, Distribution
+from cgpdg.network.distributions import Categorical, Distribution, Gaussian
 from cgpdg.variables import Continuous, Discrete, State, Variable
 
 
@@ -41,13 +43,17 @@ def unsupported(line: int, thing: str, remedy: str) -> LineError:
 
 def not_chance(line: int, name: str, kind: str) -> LineError:
     """The error for a decision, a utility or another node that is not a random variable."""
-    return unsupported(line, f"{name!r} is a {kind} node", "Remove it, or make it a chance node")
+    return unsupported(
+        line, f"{name!r} is a node of the kind {kind!r}", "Remove it, or make it a chance node with a table"
+    )
 
 
 class Draft:
     """A network as a file gives it: variables and then their distributions, each with its line."""
 
-    def __init__(self) -> None:
+    def __init__(self, data: bytes = b"") -> None:
+        self.by_agrum = False  # aGrUM's XDSL and UAI files have the first parent changing fastest
+        self._remark, self._reordered = Remark.read(data), list[str]()
         self.variables: dict[str, Variable] = {}
         self._distributions: dict[str, Distribution] = {}
         self._lines: dict[str, int] = {}
@@ -75,32 +81,52 @@ class Draft:
             raise unsupported(line, f"the continuous {name!r} is in a table of probabilities", "Cut it into states")
         return variable.states
 
-    def shape(self, line: int, names: Sequence[str]) -> tuple[int, ...]:
+    def configuration(self, parents: Sequence[str], positions: Iterable[Any]) -> str:
+        """The words for one row of a table."""
+        return ", ".join(f"{p} = {self.states(0, p)[i]!r}" for p, i in zip(parents, positions, strict=True))
+
+    def shape(self, line: int, names: Sequence[str], copies: int = 1) -> tuple[int, ...]:
         """The shape of a table over some variables, counted toward the memory that all the tables take."""
-        shape = tuple(len(self.states(line, name)) for name in names)
-        if len(names) > MOST_PARENTS + 1:
-            raise LineError(line, f"{names[-1]!r} has more than {MOST_PARENTS} parents in one table. Give it fewer.")
-        self._entries += math.prod(shape)
+        shape = self._sizes(line, names)
+        self._entries += copies * math.prod(float(size) for size in shape)
         if self._entries > 1 << 16:
-            check_memory(
-                32.0 * self._entries, f"With {listing(names[-1:])} at line {line}, its tables", "Use fewer parents"
-            )
+            check_memory(32 * self._entries, f"The table over {listing(names)} at line {line}", "Use fewer parents")
         return shape
+
+    def _sizes(self, line: int, names: Sequence[str]) -> tuple[int, ...]:
+        if len(names) > MOST_AXES:
+            raise LineError(line, f"this table is over more than {MOST_AXES} variables. Use fewer parents.")
+        return tuple(len(self.states(line, name)) for name in names)
 
     def shaped(self, line: int, names: Sequence[str], values: Any) -> Floats:
         """A flat list as a table over some variables, the last of which changes fastest."""
-        size = math.prod(len(self.states(line, name)) for name in names[: MOST_PARENTS + 2])
-        if len(values) != size:
+        shape = self._sizes(line, names)
+        if len(values) != math.prod(shape):
             raise LineError(
                 line,
-                f"the table over {listing(names)} has {len(values):,} numbers. It needs {size:,}, with '.' as the decimal mark.",
+                f"the table over {listing(names)} has {len(values):,} entries. "
+                f"Give it {math.prod(shape):,}, with '.' as the decimal mark.",
             )
-        return np.asarray(values, dtype=np.float64).reshape(self.shape(line, names))
+        return np.asarray(values, dtype=np.float64).reshape(shape)
 
     def table(self, line: int, name: str, parents: Sequence[str], values: Any) -> None:
         """Give a variable a flat table, in which it changes fastest and its first parent slowest."""
-        table = self.shaped(line, [*parents, name], values)
+        if self.by_agrum and len(parents) > 1:
+            table = np.moveaxis(self.shaped(line, [*parents[::-1], name], values).T, 0, -1)
+            self._reordered.append(name)
+        else:
+            table = self.shaped(line, [*parents, name], values)
         self.define(line, name, Categorical(self.states(line, name), table, parents))
+
+    def function(self, line: int, name: str, parents: Sequence[str], results: Sequence[State]) -> None:
+        """Make a variable certain of one state in each configuration, with its first parent changing slowest."""
+        states = self.states(line, name)
+        positions = {state: i for i, state in enumerate(states)}
+        for result in (result for result in results if result not in positions):
+            raise LineError(line, str(unknown(result, "state", states, f"Variable {name!r}")))
+        codes = self.shaped(line, parents, [positions[result] for result in results])
+        table = codes[..., None] == np.arange(self.shape(line, [*parents, name])[-1])
+        self.define(line, name, Categorical(states, table, parents))
 
     def define(self, line: int, name: str, distribution: Distribution) -> None:
         """Give a variable its distribution."""
@@ -116,14 +142,35 @@ class Draft:
             raise LineError(0, "it declares no variables. Check that its extension names its format.")
         for name in (name for name in self.variables if name not in self._distributions):
             raise LineError(self._lines[name], f"{name!r} has no numbers. Give it a distribution, and save again.")
+        distributions = {name: self._as_remarked(name) for name in self.variables}
         try:
-            return Network({name: self._distributions[name] for name in self.variables})
+            net = Network(distributions, hidden=self.variables.keys() & self._remark.hidden)
         except ModelError:
             for name, distribution in self._distributions.items():
                 try:
-                    distribution.checked(
-                        name, self.variables[name], {p: self.variables[p] for p in distribution.parents}
-                    )
+                    parents = {parent: self.variables[parent] for parent in distribution.parents}
+                    distribution.checked(name, self.variables[name], parents)
                 except ModelError as error:
                     raise LineError(self._lines[name], str(error)) from None
             raise
+        if self._reordered:
+            notify(
+                Notice(
+                    "aGrUM wrote this file, and it lists a table's rows with the first parent changing fastest, against "
+                    f"the format's rule. The tables of {listing(self._reordered)} were read in aGrUM's order."
+                )
+            )
+        return net
+
+    def _as_remarked(self, name: str) -> Distribution:
+        """A distribution with the support or the typed states that we saved, unless they were edited since."""
+        distribution, remark = self._distributions[name], self._remark
+        if isinstance(distribution, Gaussian):
+            return (
+                replace(distribution, support=remark.supports[name].build())
+                if name in remark.supports
+                else distribution
+            )
+        if name in remark.states and tuple(map(str, remark.states[name])) == self.states(0, name):
+            return replace(distribution, states=remark.states[name])
+        return distribution

@@ -1,4 +1,4 @@
-"""The `probability` block that BIF and DSC share: rows keyed by their parents' states, in any order."""
+"""What BIF and DSC share: lists of states, and rows that are keyed by their parents' states, in any order."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -7,7 +7,7 @@ import numpy as np
 
 from cgpdg.arrays import Floats
 from cgpdg.errors import unknown
-from cgpdg.formats.draft import Draft, numbers
+from cgpdg.formats.draft import Draft, numbers, unsupported
 from cgpdg.formats.scanner import Scanner, unquoted
 from cgpdg.formats.source import LineError
 from cgpdg.network.distributions import Categorical, Distribution, NoisyMax
@@ -16,6 +16,7 @@ LINE_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _ROW = re.compile(rf'\s*+\(((?:[^()"]++|{LINE_STRING})*+)\)\s*+[:=]?([^;{{}}()]*+);')
 _VALUES = re.compile(r"\s*+[:=]?([^;{}]*+)")
 _NAME = re.compile(rf'{LINE_STRING}|[^\s,"]++')
+_STATES = re.compile(rf'\s*+\[\s*+([0-9]{{1,9}})\s*+\]\s*+[=:]?\s*+\{{((?:[^{{}}"]++|{LINE_STRING})*+)\}}')
 
 
 def names_in(text: str, count: int) -> list[str]:
@@ -26,6 +27,19 @@ def names_in(text: str, count: int) -> list[str]:
     if len(names) > count and len(spaced := text.split(",")) == count:
         return [name.strip() for name in spaced]
     return names
+
+
+def take_states(scanner: Scanner, name: str) -> list[str]:
+    """Take `discrete [ 2 ] { yes, no }`."""
+    if (kind := scanner.name("'discrete'")).lower() != "discrete":
+        raise unsupported(scanner.line, f"{name!r} has the type {kind!r}", "Make it discrete")
+    if not (found := scanner.match(_STATES)):
+        raise LineError(scanner.line, f"the states of {name!r} cannot be read. Write them as [ 2 ] {{ yes, no }}.")
+    states = names_in(found[2], int(found[1]))
+    if len(states) != int(found[1]):
+        raise LineError(scanner.line, f"{name!r} declares {found[1]} states and lists {len(states)}. Make them agree.")
+    scanner.accept(";")
+    return states
 
 
 class Rows:
@@ -42,7 +56,7 @@ class Rows:
         self._distinct: list[list[float]] = []
         self._default: int | None = None
         self._whole: Floats | None = None
-        self.noisy = False
+        self.noisy, self.has_parents = False, bool(self._parents)
         scanner.expect("{")
 
     def take_rows(self) -> bool:
@@ -125,7 +139,7 @@ class Rows:
         if len(row) != len(self._states):
             raise LineError(
                 self._scanner.line,
-                f"this row of {self.name!r} has {len(row)} numbers. Give one for each of its {len(self._states)} states.",
+                f"this row of {self.name!r} has {len(row)} numbers. Give {len(self._states)}, one for each state.",
             )
         self._places[text] = len(self._distinct)
         self._distinct.append(row)
@@ -139,12 +153,9 @@ class Rows:
                     return LineError(line, str(unknown(word, "state", positions, f"Parent {parent!r}")))
         return LineError(
             line,
-            f"this row names {len(words)} states. Give one for each of the {len(self._parents)} parents of {self.name!r}.",
+            f"this row names {len(words)} states. Give {len(self._parents)}, one for each parent of {self.name!r}.",
         )
 
     def _absent(self, configuration: Sequence[int | np.integer]) -> LineError:
-        row = ", ".join(
-            f"{parent} = {self._draft.states(self._line, parent)[state]!r}"
-            for parent, state in zip(self._parents, configuration, strict=True)
-        )
+        row = self._draft.configuration(self._parents, configuration)
         return LineError(self._line, f"{self.name!r} has no row for {row}. Add it, or a default row.")

@@ -8,7 +8,11 @@ from cgpdg.formats.source import MOST_NESTING, LineError, text_of
 # Every repeat is possessive, and a string or a comment may end with the file, so no search goes over text twice.
 STRING = r'"(?:[^"\\]++|\\.?)*+(?:"|\Z)'
 C_COMMENTS = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
+_VALUE = re.compile(rf'(?:[^;"{{}}=]++|{STRING})*+', re.DOTALL)
+_ITEM = re.compile(rf'{STRING}|[^\s,()"]++', re.DOTALL)
 _ESCAPE = re.compile(r'\\(\n[ \t]*|["\\])')
+
+Attributes = dict[str, tuple[int, str]]  # each name in lower case, with its value's line and text
 
 
 def unquoted(token: str) -> str:
@@ -18,18 +22,27 @@ def unquoted(token: str) -> str:
     return _ESCAPE.sub(lambda escape: "" if escape[1][0] == "\n" else escape[1], token[1:].removesuffix('"'))
 
 
-class Scanner:
-    """A cursor over a file's text without its comments. A token is a string, one of `marks`, or a word."""
+def uncommented(data: bytes, comments: str, string: str = STRING) -> str:
+    """A file's text, with a space for each comment and every line still at its number."""
+    text = text_of(data)
+    if not any(opening in text for opening in ("//", "/*", "%")):
+        return text
+    pattern = re.compile(f'(?=["/%])(?:({string})|{comments})', re.DOTALL | re.MULTILINE)
+    return pattern.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
 
-    def __init__(self, data: bytes, comments: str, marks: str, string: str = STRING) -> None:
-        text = text_of(data)
-        if any(opening in text for opening in ("//", "/*", "%")):
-            # The lookahead lets the search skip ahead by its first character.
-            blank = re.compile(f'(?=["/%])(?:({string})|{comments})', re.DOTALL)
-            text = blank.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
+
+def items_in(text: str) -> list[str]:
+    """The words and strings of a list, however it is nested."""
+    return [unquoted(token) for token in _ITEM.findall(text)]
+
+
+class Scanner:
+    """A cursor over text that begins at `line`. A token is one of `literals`, one of `marks`, or a word."""
+
+    def __init__(self, text: str, marks: str, literals: str = STRING, line: int = 1) -> None:
         self.text, self.position, self._marks = text, 0, marks
-        self._token = re.compile(rf'\s*+({string}|[^\s"{re.escape(marks)}]++|.|\Z)', re.DOTALL)
-        self._counted, self._line = 0, 1
+        self._token = re.compile(rf'\s*+({literals}|[^\s"{re.escape(marks)}]++|.|\Z)', re.DOTALL)
+        self._counted, self._line = 0, line
 
     @property
     def line(self) -> int:
@@ -88,6 +101,19 @@ class Scanner:
             if not token or depth < 0:
                 raise self.unexpected(token, repr(closing))
             self.check_depth(depth)
+
+    def attribute(self, name: str, attributes: Attributes) -> None:
+        """Take `= value;` and add it to some attributes. A value with a block in it, such as a font, is left out."""
+        self.expect("=")
+        line, found = self.line, self.match(_VALUE)
+        if self.accept("{"):
+            self.skip_to("}")
+            self.skip_to(";")
+            return
+        self.expect(";")
+        if name.lower() in attributes and name.lower() in ("data", "states", "probs", "parents", "functable"):
+            raise LineError(line, f"{name} is given twice. Keep one.")
+        attributes[name.lower()] = line, found[0] if found else ""
 
     def family(self) -> tuple[str, list[str]]:
         """Take `( child | parent parent )`, in which the bar and commas are optional."""

@@ -14,7 +14,7 @@ from cgpdg.errors import Error, FileError, MissingExtraError, TooLargeError
 from cgpdg.limits import in_units, memory_limit
 
 MOST_NESTING = 100
-MOST_PARENTS = 62
+MOST_AXES = 63
 _MEMORY_PER_BYTE = 32  # what a parser may hold for each byte of its file
 
 # R compresses its files in any of these ways, whatever their names.

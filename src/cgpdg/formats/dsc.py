@@ -1,0 +1,68 @@
+"""Microsoft's DSC format, and bnlearn's dialect of it."""
+
+import functools
+from collections.abc import Callable, Mapping
+
+from cgpdg.formats.draft import Draft, unsupported
+from cgpdg.formats.rows import Rows, take_states
+from cgpdg.formats.scanner import C_COMMENTS, Scanner, uncommented
+from cgpdg.network.bayesian import Network
+
+
+def read(data: bytes) -> Network:
+    """The network in a DSC file."""
+    scanner, draft = Scanner(uncommented(data, C_COMMENTS), "{}()[],;|:="), Draft()
+
+    @functools.cache
+    def keys(parent: str) -> dict[str, int]:
+        return {str(i): i for i in range(len(draft.states(scanner.line, parent)))}
+
+    while word := scanner.take():
+        match word.lower():
+            case "belief" | "diagnostic":
+                pass
+            case "network" | "properties":
+                if scanner.peek().lower() not in ("{", "node"):
+                    scanner.name()
+                if scanner.accept("{"):
+                    scanner.skip_to("}")
+            case "node":
+                _node(scanner, draft)
+            case "probability":
+                _probability(scanner, draft, keys)
+            case _:
+                raise scanner.unexpected(word, "'node' or 'probability'")
+    return draft.build()
+
+
+def _node(scanner: Scanner, draft: Draft) -> None:
+    line, name, states = scanner.line, scanner.name(), list[str]()
+    scanner.expect("{")
+    for _ in scanner.until("}"):
+        if not states and scanner.accept("type"):
+            _assignment(scanner)
+            states = take_states(scanner, name)
+        else:
+            scanner.skip_to(";")
+    draft.declare(line, name, states)
+
+
+def _assignment(scanner: Scanner) -> None:
+    if not (scanner.accept(":") or scanner.accept("=")):
+        scanner.accept("is")
+
+
+def _probability(scanner: Scanner, draft: Draft, keys: Callable[[str], Mapping[str, int]]) -> None:
+    rows = Rows(scanner, draft, keys)
+    for _ in scanner.until("}"):
+        if scanner.accept("function"):
+            _assignment(scanner)
+            if (function := scanner.name()).lower() != "max":
+                raise unsupported(scanner.line, f"{rows.name!r} has the function {function!r}", "Give it a table")
+            scanner.expect(";")
+            rows.noisy = True
+        elif scanner.accept("default") or not rows.has_parents:
+            rows.take_default()
+        elif not rows.take_rows():
+            raise scanner.unexpected(scanner.take(), "a row such as (0, 1): 0.2, 0.8;")
+    rows.define()

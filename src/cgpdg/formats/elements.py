@@ -1,0 +1,66 @@
+"""XML as elements that know their lines. Entities are refused, so a file can name no other and cannot grow."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from xml.parsers import expat
+
+from cgpdg.formats.source import MOST_NESTING, LineError
+
+
+@dataclass(slots=True)
+class Element:
+    """An element, whose tag and attribute names are in lower case."""
+
+    tag: str
+    line: int
+    attributes: dict[str, str]
+    children: list["Element"] = field(default_factory=list)
+    pieces: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+    def all(self, *tags: str) -> list["Element"]:
+        """The children with any of these tags."""
+        return [child for child in self.children if child.tag in tags]
+
+    def one(self, tag: str) -> "Element":
+        """The child that must be there once."""
+        if len(found := self.all(tag)) != 1:
+            raise LineError(self.line, f"this <{self.tag}> has {len(found)} <{tag}> elements. Give it one.")
+        return found[0]
+
+    def attribute(self, name: str) -> str:
+        """An attribute that must be there."""
+        if name not in self.attributes:
+            raise LineError(self.line, f"this <{self.tag}> has no {name}. Give it one.")
+        return self.attributes[name]
+
+
+def parse(data: bytes) -> Element:
+    """A file's root element."""
+    parser, stack = expat.ParserCreate(), [Element("", 0, {})]
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        element = Element(tag.lower(), parser.CurrentLineNumber, {k.lower(): v for k, v in attributes.items()})
+        if len(stack) > MOST_NESTING:
+            raise LineError(element.line, f"elements nest more than {MOST_NESTING} deep. Check that each is closed.")
+        stack[-1].children.append(element)
+        stack.append(element)
+
+    def entity(name: str, *_: Any) -> None:
+        raise LineError(parser.CurrentLineNumber, f"it has the XML entity {name!r}. Write the text itself.")
+
+    parser.buffer_text = parser.specified_attributes = True
+    parser.StartElementHandler, parser.EndElementHandler = start, lambda _: stack.pop()
+    parser.CharacterDataHandler = lambda text: stack[-1].pieces.append(text)
+    parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
+    try:
+        parser.Parse(data, True)
+    except expat.ExpatError as error:
+        cause = expat.ErrorString(error.code)
+        raise LineError(error.lineno, f"the XML is not well formed: {cause}. Correct the file here.") from None
+    except (LookupError, ValueError):
+        raise LineError(1, "its encoding cannot be read. Save it as UTF-8, and declare that.") from None
+    return stack[0].children[0]

@@ -1,0 +1,107 @@
+"""Netica's DNE format. A continuous node is read as the intervals that Netica cuts it into."""
+
+import bisect
+import itertools
+
+import numpy as np
+
+from cgpdg.formats.draft import Draft, not_chance, numbers, unsupported
+from cgpdg.formats.scanner import C_COMMENTS, Attributes, Scanner, items_in, uncommented
+from cgpdg.formats.source import LineError
+from cgpdg.network.bayesian import Network
+
+
+def read(data: bytes) -> Network:
+    """The network in a DNE file. Findings that were saved with it are not part of the model."""
+    scanner, draft = Scanner(uncommented(data, C_COMMENTS), "{}()=;,"), Draft()
+    scanner.expect("bnet")
+    scanner.skip_to("{")
+    nodes = list[_Node]()
+    _block(scanner, nodes)
+    scanner.accept(";")
+    if scanner.take():
+        raise unsupported(scanner.line, "there is more after the first network", "Save each in its own file")
+    # Constants are titles, notes and the parameters of equations.
+    nodes = [node for node in nodes if node.word("kind", "nature") not in ("constant", "assume")]
+    for node in nodes:
+        draft.declare(node.line, node.name, node.states())
+    for node in nodes:
+        node.define(draft)
+    return draft.build()
+
+
+def _block(scanner: Scanner, nodes: "list[_Node] | None" = None) -> Attributes:
+    """Take attributes up to a closing brace. Inner blocks only draw the network, unless they are its nodes."""
+    attributes: Attributes = {}
+    for _ in scanner.until("}"):
+        word, line = scanner.name("an attribute"), scanner.line
+        if scanner.peek() == "=":
+            scanner.attribute(word, attributes)
+            continue
+        if word.lower() == "node" and nodes is not None:
+            name = scanner.name()
+            if not scanner.accept("{"):
+                raise unsupported(line, f"{name!r} inherits from a class", "Save the network again from Netica")
+            nodes.append(_Node(line, name, _block(scanner)))
+        else:
+            scanner.skip_to("{")
+            scanner.skip_to("}")
+        scanner.accept(";")
+    return attributes
+
+
+class _Node:
+    def __init__(self, line: int, name: str, attributes: Attributes) -> None:
+        self.line, self.name, self._attributes = line, name, attributes
+
+    def items(self, key: str) -> list[str]:
+        return items_in(self._attributes[key][1]) if key in self._attributes else []
+
+    def word(self, key: str, default: str) -> str:
+        return "".join(self.items(key)).lower() or default
+
+    def states(self) -> list[str]:
+        if (kind := self.word("kind", "nature")) != "nature":
+            raise not_chance(self.line, self.name, kind)
+        if any(delay.strip("0.") for delay in self.items("delays")):
+            raise unsupported(self.line, f"{self.name!r} has a time-delay link", "Expand the network's time in Netica")
+        levels, titles, count = self.items("levels"), self.items("statetitles"), self.word("numstates", "0")
+        if self.word("discrete", "true") == "false":
+            levels = [f"{low} to {high}" for low, high in itertools.pairwise(levels)]
+            if not levels:
+                raise unsupported(self.line, f"{self.name!r} is continuous and has no levels", "Cut it into intervals")
+        numbered = [f"#{i}" for i in range(int(count))] if count.isdecimal() and len(count) < 5 else []
+        return self.items("states") or (titles if all(titles) else []) or levels or numbered
+
+    def define(self, draft: Draft) -> None:
+        parents = self.items("parents")
+        if "probs" in self._attributes:
+            line, text = self._attributes["probs"]
+            if "@" in text or "*" in text:
+                raise LineError(line, f"{self.name!r} has rows that are empty or marked impossible. Fill them in.")
+            draft.table(line, self.name, parents, numbers(text.replace("(", " ").replace(")", " "), line))
+        elif "functable" in self._attributes:
+            line, results = self._attributes["functable"][0], self.items("functable")
+            states = draft.states(line, self.name)
+            known = {f"#{i}": state for i, state in enumerate(states)} | {str(state): state for state in states}
+            levels = numbers(" ".join(self.items("levels")), line)
+            for result in set(results) - known.keys():
+                position = self._position(levels, result)
+                known[result] = states[position] if 0 <= position < len(states) else result
+            draft.function(line, self.name, parents, [known[result] for result in results])
+        elif "equation" in self._attributes:
+            raise unsupported(
+                self.line, f"{self.name!r} has an equation and no table", "Use Equation To Table in Netica, and save"
+            )
+
+    def _position(self, levels: list[float], result: str) -> int:
+        """The state that has a number as its level, or in its interval, or else -1."""
+        try:
+            value = float(result)
+        except ValueError:
+            return -1
+        if self.word("discrete", "true") == "true" or not levels:
+            return levels.index(value) if value in levels else -1
+        if levels[0] > levels[-1]:  # an interval holds its lower end, in whichever order they are listed
+            return bisect.bisect_left(levels, -value, key=np.negative) - 1 + (value == levels[0])
+        return bisect.bisect_right(levels, value) - 1 - (value == levels[-1])

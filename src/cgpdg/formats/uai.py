@@ -1,0 +1,145 @@
+"""The UAI competitions' format for Bayesian and Markov networks, and its evidence files."""
+
+import bisect
+import itertools
+import os
+import re
+from typing import Any
+
+import numpy as np
+
+from cgpdg.errors import Notice, notify
+from cgpdg.formats import export
+from cgpdg.formats.draft import Draft, numbers
+from cgpdg.formats.remark import Remark
+from cgpdg.formats.source import LineError, contents, reading, text_of
+from cgpdg.limits import check_memory
+from cgpdg.network.bayesian import Network
+from cgpdg.network.markov import MarkovNetwork
+from cgpdg.variables import State
+
+# aGrUM ends the line of each scope with its variable's name, after three spaces.
+_AGRUM_SCOPE = re.compile(r"^[0-9]++(?: [0-9]++)* ([0-9]++)   # ([^\n]+)$", re.MULTILINE)
+
+
+class _Words:
+    """A cursor over a file's words."""
+
+    def __init__(self, text: str) -> None:
+        lines = [line.partition("#")[0].split() for line in text.split("\n")]
+        self._words, self._ends = list(itertools.chain(*lines)), list(itertools.accumulate(map(len, lines)))
+        self._position = 0
+
+    @property
+    def line(self) -> int:
+        """The line of the last word taken."""
+        return bisect.bisect_left(self._ends, self._position) + 1
+
+    @property
+    def left(self) -> int:
+        return len(self._words) - self._position
+
+    def take(self, count: int, what: str) -> list[str]:
+        if count > self.left:
+            raise LineError(self.line, f"the file ends before the end of {what}. Check that it is whole.")
+        self._position += count
+        return self._words[self._position - count : self._position]
+
+    def index(self, what: str, below: int = 10**9) -> int:
+        (word,) = self.take(1, what)
+        if not (word.isdecimal() and len(word) < 10 and int(word) < below):
+            limit = f" below {below:,}" if below < 10**9 else ""
+            raise LineError(self.line, f"there is {word[:40]!r} where {what} should be. Give a whole number{limit}.")
+        return int(word)
+
+    def finish(self) -> None:
+        if self.left:
+            self._position += 1
+            raise LineError(self.line, "there is more here than the file declares. Check its counts.")
+
+
+def read(data: bytes) -> Network | MarkovNetwork:
+    """The model in a UAI file. Unless the file names them, variables are "0", "1", ... and states 0, 1, ...."""
+    text, remark, draft = text_of(data), Remark.read(data), Draft(data)
+    words = _Words(text)
+    if (kind := words.take(1, "its first word")[0].upper()) not in ("BAYES", "MARKOV"):
+        raise LineError(words.line, f"it begins with {kind[:40]!r}. A UAI model begins with BAYES or MARKOV.")
+    sizes = [words.index("a number of states") for _ in range(words.index("the number of variables"))]
+    check_memory(200.0 * sum(sizes), "Listing its states", "Check the numbers of states")
+    names, line = [str(i) for i in range(len(sizes))], words.line
+    named = {int(i[:10]): name.strip() for i, name in _AGRUM_SCOPE.findall(text)} if kind == "BAYES" else {}
+    if sizes and sorted(named) == list(range(len(sizes))):
+        names, draft.by_agrum = [named[i] for i in range(len(sizes))], True
+    elif len(remark.names) == len(sizes):
+        names = remark.names
+    for name, size in zip(names, sizes, strict=True):
+        states = remark.states.get(name, ())
+        draft.declare(line, name, states if len(states) == size else range(size))
+    scopes = [
+        [names[words.index("a variable", len(names))] for _ in range(words.index("the size of a scope"))]
+        for _ in range(words.index("the number of tables"))
+    ]
+    tables = []
+    for scope in scopes:
+        count, line = words.index("the size of a table"), words.line
+        tables.append((line, scope, draft.shaped(line, scope, numbers(" ".join(words.take(count, "a table")), line))))
+    words.finish()
+    if kind == "BAYES" and not _has_absorbed_evidence(tables):
+        for line, scope, table in tables:
+            if not scope:
+                raise LineError(line, "this table is of no variable. Begin the file with MARKOV, or remove it.")
+            draft.table(line, scope[-1], scope[:-1], table.ravel())
+        return draft.build()
+    for line, _, table in tables:
+        if not (np.isfinite(table).all() and table.min() >= 0 and table.any()):
+            raise LineError(line, "this table is not valid. Give finite numbers from 0 up, and not all 0.")
+    markov = MarkovNetwork({name: draft.states(0, name) for name in names}, [(s, table) for _, s, table in tables])
+    if kind == "BAYES":
+        notify(
+            Notice("This BAYES file has rows of zeros, so it is read as the product of its tables: a MarkovNetwork.")
+        )
+    return markov
+
+
+def _has_absorbed_evidence(tables: list[tuple[int, list[str], Any]]) -> bool:
+    """Competition files have evidence multiplied in, which leaves rows of zeros. A mistyped number does not."""
+    return any(table.ndim > 1 and not table.any(axis=-1).all() for _, _, table in tables)
+
+
+def read_uai_evidence(path: str | os.PathLike[str], model: Any) -> dict[str, State]:
+    """The case in a UAI evidence file, as `given` for the model whose variables and states it numbers."""
+    with reading(path):
+        words, variables = _Words(text_of(contents(path))), list(model.all_variables.items())
+        # Before 2014 the count of cases came first, which makes the count of words even.
+        if words.left % 2 == 0 and (cases := words.index("the number of cases")) != 1:
+            raise LineError(words.line, f"it has {cases} cases, or lacks a number. Give one whole case.")
+        given: dict[str, State] = {}
+        for _ in range(words.index("the number of observed variables")):
+            name, variable = variables[words.index("a variable", len(variables))]
+            states = getattr(variable, "states", ())
+            state = states[words.index(f"a state of {name!r}", len(states))]
+            if given.setdefault(name, state) != state:
+                raise LineError(words.line, f"{name!r} is given two states. Keep one.")
+        words.finish()
+        return given
+
+
+def write(model: Any) -> bytes:
+    """A discrete Bayesian or Markov network as a UAI file. Its names go in a comment at the end."""
+    if isinstance(model, MarkovNetwork):
+        kind, factors = "MARKOV", model.factors
+    else:
+        net = export.as_network(model, "UAI")
+        export.check_tables(net, "UAI", net.all_variables)
+        kind = "BAYES"
+        factors = tuple(((*d.parents, name), export.full_table(net, name)) for name, d in net.distributions.items())
+    states = {name: list(variable.states) for name, variable in model.all_variables.items()}
+    ids = {name: str(i) for i, name in enumerate(states)}
+    lines = [kind, str(len(ids)), " ".join(str(len(listed)) for listed in states.values()), str(len(factors))]
+    lines += [" ".join([str(len(scope)), *map(ids.__getitem__, scope)]) for scope, _ in factors]
+    for _, table in factors:
+        lines += ["", str(table.size), *export.row_texts(table)]
+    remark = Remark.of(model)
+    remark.names = list(ids) if any(name != i for name, i in ids.items()) else []
+    remark.states = {name: s for name, s in states.items() if repr(s) != repr(list(range(len(s))))}
+    return export.encoded(lines + remark.lines("#"))

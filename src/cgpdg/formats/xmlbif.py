@@ -1,0 +1,71 @@
+"""XMLBIF 0.3, as Weka, JavaBayes, aGrUM and pgmpy write it."""
+
+import re
+from html import escape
+from typing import Any
+
+from cgpdg.formats import elements, export
+from cgpdg.formats.draft import Draft, not_chance, numbers, unsupported
+from cgpdg.formats.remark import Remark
+from cgpdg.formats.source import LineError
+from cgpdg.network.bayesian import Network
+
+_TEXT = r"(?!'.*'\Z)\S(?:.*\S)?", "there it is printable text with no spaces or quotes around it"
+
+
+def read(data: bytes) -> Network:
+    """The network in an XMLBIF file."""
+    if data.startswith(b"<?XML"):
+        raise unsupported(1, "this is JavaBayes's early, malformed XML", "Save it from JavaBayes as BIF or XMLBIF 0.3")
+    root, draft = elements.parse(data), Draft(data)
+    if root.tag.endswith((":bif", ":xmlbif")):
+        raise unsupported(root.line, "this is UnBBayes's own XML schema", "Save it from UnBBayes as .net")
+    if root.tag != "bif":
+        remedy = "Name it .xdsl" if root.tag == "smile" else "Check that its extension names its format"
+        raise LineError(root.line, f"it begins with <{root.tag}>, and XMLBIF with <BIF>. {remedy}.")
+    network = root.one("network")
+    for early in network.all("probability"):
+        raise unsupported(early.line, "this is XMLBIF before 0.3, with tables in another order", "Save it as 0.3")
+    for variable in network.all("variable"):
+        name = variable.one("name").text.strip()
+        if (kind := variable.attributes.get("type", "nature").lower()) != "nature":
+            raise not_chance(variable.line, name, kind)
+        draft.declare(variable.line, name, [_state(outcome.text) for outcome in variable.all("outcome")])
+    for definition in network.all("definition"):
+        parents, table = [given.text.strip() for given in definition.all("given")], definition.one("table")
+        draft.table(definition.line, definition.one("for").text.strip(), parents, numbers(table.text, table.line))
+    return draft.build()
+
+
+def _state(text: str) -> str:
+    r"""Weka quotes an interval, and may quote it again: '\'(5.55-6.15]\''."""
+    state = text.strip()
+    for _ in range(2):
+        if len(state) > 2 and state[0] == state[-1] == "'":
+            state = re.sub(r"\\(.)", r"\1", state[1:-1])
+    return state
+
+
+def write(model: Any) -> bytes:
+    """A discrete network as an XMLBIF file."""
+    net = export.as_network(model, "XMLBIF")
+    export.check_names(net, "XMLBIF", _TEXT, _TEXT)
+    export.check_tables(net, "XMLBIF", net.all_variables)
+
+    def tagged(tag: str, *texts: str) -> list[str]:
+        return [f"  <{tag}>{escape(text, quote=False)}</{tag}>" for text in texts]
+
+    lines = ['<?xml version="1.0" encoding="UTF-8"?>', '<BIF VERSION="0.3">', "<NETWORK>", "<NAME>network</NAME>"]
+    for name in net.all_variables:
+        outcomes = tagged("OUTCOME", *export.states_of(net, name))
+        lines += ['<VARIABLE TYPE="nature">', *tagged("NAME", name), *outcomes, "</VARIABLE>"]
+    for name, distribution in net.distributions.items():
+        table = tagged("TABLE", "\n    ".join(export.row_texts(export.full_table(net, name))))
+        lines += [
+            "<DEFINITION>",
+            *tagged("FOR", name),
+            *tagged("GIVEN", *distribution.parents),
+            *table,
+            "</DEFINITION>",
+        ]
+    return export.encoded([*lines, "</NETWORK>", "</BIF>", *Remark.of(net).lines("<!--", " -->")])

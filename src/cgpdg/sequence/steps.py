@@ -15,7 +15,7 @@ from cgpdg.sequence.emitter import Lookup
 from cgpdg.sequence.poisson import Poisson
 from cgpdg.sequence.tracks import Tracks, to_slots
 from cgpdg.tables.coded import Coded
-from cgpdg.tables.encoder import Table, Unknown
+from cgpdg.tables.encoder import Table, Unknown, matching_columns
 from cgpdg.tables.frames import Frame, distinct
 from cgpdg.variables import Discrete, Matcher
 
@@ -132,8 +132,7 @@ class Question:
         used = {self.by, hmm.state_name, *expected, *(hmm.report.left_out if hmm.report else ())}
         if known is not None:
             used.add(self.add_path(known))
-        matcher = Matcher(hmm.variables)
-        if self._matrix is None or any(matcher.find(name) is not None for name in frame.names):
+        if self._matrix is None or matching_columns(frame.names, list(hmm.variables)):
             self._table = Table(rows, hmm.variables, unknown, used)
 
     def add_path(self, path: Any) -> Any:
@@ -190,7 +189,7 @@ def check_counts(coded: Coded, name: str, start: int) -> None:
 
 
 def _encoded(table: Table) -> Coded:
-    cells = {name: table.frame.column(column) for name, column in table.columns.items()}
+    cells = {name: table.frame.cells(column) for name, column in table.columns.items()}
     return table._encode(cells, 0, table.n_rows)
 
 

@@ -148,10 +148,8 @@ def test_each_copy_with_the_outside_has_the_original_distribution(rng):
 
 
 def test_nested_plates_and_hidden_copies():
-    net = Network(
-        {"mu": Gaussian(0, 1), "school": Gaussian(0, 2, {"mu": 1}, ["mu"]), "Y": Gaussian(0, 3, {"school": 1}, ["school"])},
-        hidden=["school"],
-    )  # fmt: skip
+    school, pupil = Gaussian(0, 2, {"mu": 1}, ["mu"]), Gaussian(0, 3, {"school": 1}, ["school"])
+    net = Network({"mu": Gaussian(0, 1), "school": school, "Y": pupil}, hidden=["school"])
     nested = net.replicate("Y", 2).replicate(["school", "Y"], 3)
     assert nested.hidden == {"school[0]", "school[1]", "school[2]"}
     assert nested.plates == ((("school", "Y[0]", "Y[1]"), 3),)

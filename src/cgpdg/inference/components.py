@@ -55,8 +55,8 @@ class Components(NamedTuple):
         from scipy.optimize import elementwise
 
         # The sum of two quantiles at q / 2 is at most the quantile of the sum, and likewise from above.
-        low = np.where(self.weights > 0, self._sum_of_quantiles(q / 2), np.inf).min(axis=0)
-        high = np.where(self.weights > 0, self._sum_of_quantiles((1 + q) / 2), -np.inf).max(axis=0)
+        low = np.where(self.weights > 0, self.typical_values(q / 2), np.inf).min(axis=0)
+        high = np.where(self.weights > 0, self.typical_values((1 + q) / 2), -np.inf).max(axis=0)
         x = np.where(np.isnan(self.weights[0]), np.nan, np.where(q < 1, low, high))
         rows = np.flatnonzero((q > 0) & (q < 1) & (low < high))
         rows = rows[self.of_rows(rows).cdf(low[rows]) < q[rows]]
@@ -75,7 +75,8 @@ class Components(NamedTuple):
             x[rows] = np.where(caught.any(axis=0), np.where(caught, some.means, -np.inf).max(axis=0), found.x)
         return x
 
-    def _sum_of_quantiles(self, q: Floats) -> Floats:
+    def typical_values(self, q: Floats) -> Floats:
+        """For each component, its mean plus the q-quantiles of its two random terms."""
         ends = self.means + np.multiply(
             self.noises, special.ndtri(q), out=np.zeros_like(self.means), where=self.noises > 0
         )

@@ -123,6 +123,10 @@ class Network(Factored):
         changed = {name: imposed(name, variable, interventions[name]) for name, variable in variables.items()}
         return Network(self._distributions | changed, hidden=self._hidden, report=self._lasting_report())
 
+    def _requisite(self, xs: Sequence[str], given: Sequence[str]) -> list[str]:
+        """The given variables that the others do not separate from xs."""
+        return self._dag._separation.requisite(xs, given)
+
     def _lasting_report(self) -> Report | None:
         """What still holds of the report once the distribution has changed."""
         report = self._report

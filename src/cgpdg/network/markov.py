@@ -76,7 +76,12 @@ class MarkovNetwork(Factored):
     def separated(self, xs: Names, ys: Names, given: Names = ()) -> bool:
         """Whether every path from `xs` to `ys` passes through `given`, which makes them independent."""
         xs, ys, given = disjoint(self._visible, xs, ys, given, "variable")
-        return reached(xs, ChainMap(dict.fromkeys(given, ()), self._neighbours)).isdisjoint(ys)
+        return set(self._requisite(xs, [*ys, *given])).isdisjoint(ys)
+
+    def _requisite(self, xs: Sequence[str], given: Sequence[str]) -> list[str]:
+        """The given variables that the others do not separate from xs."""
+        touched = reached(xs, ChainMap(dict.fromkeys(given, ()), self._neighbours))
+        return [name for name in given if name in touched]
 
     @cached_property
     def _neighbours(self) -> dict[str, Iterable[str]]:

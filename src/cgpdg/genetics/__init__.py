@@ -1,0 +1,25 @@
+"""Phylogenies and pedigrees, built as networks."""
+
+from cgpdg.genetics.alignments import Alignment, read_alignment
+from cgpdg.genetics.families import Person
+from cgpdg.genetics.loci import Locus
+from cgpdg.genetics.pedigree import Pedigree
+from cgpdg.genetics.pedigree_files import read_loci, read_pedigree
+from cgpdg.genetics.phylogeny import Phylogeny
+from cgpdg.genetics.substitution import GTR, HKY85, JC69, K80, Gamma
+
+__all__ = [
+    "GTR",
+    "HKY85",
+    "JC69",
+    "K80",
+    "Alignment",
+    "Gamma",
+    "Locus",
+    "Pedigree",
+    "Person",
+    "Phylogeny",
+    "read_alignment",
+    "read_loci",
+    "read_pedigree",
+]

@@ -1,0 +1,138 @@
+"""Aligned DNA or RNA sequences, as a table with a row for each site."""
+
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cgpdg.arrays import Array, Floats
+from cgpdg.errors import DataError, FileError, listing
+from cgpdg.evidence import OneOf
+from cgpdg.extras import require
+from cgpdg.genetics.substitution import BASES
+from cgpdg.genetics.text import PathLike, read_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+AMBIGUOUS = {
+    "R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC", "B": "CGT", "D": "AGT", "H": "ACT", "V": "ACG",
+}  # fmt: skip
+_UNKNOWN = "N-?X.~"
+_INVALID = -2
+_CODES = np.full(256, _INVALID, np.int8)
+for _code, _letters in [*enumerate(["A", "C", "G", "TU", *AMBIGUOUS]), (-1, _UNKNOWN)]:
+    _CODES[list((_letters + _letters.lower()).encode())] = _code
+
+_OPENINGS = {">": "fasta", "#nexus": "nexus", "clustal": "clustal", "muscle": "clustal", "# stockholm": "stockholm"}
+
+
+class Alignment:
+    """Sequences of one length by taxon, from a dict of text or from Biopython's records.
+
+    `codes[taxon, site]` counts through A, C, G, T and the IUPAC ambiguity codes, with -1 for a gap or an N.
+    """
+
+    def __init__(self, sequences: Mapping[str, Any] | Iterable[Any]) -> None:
+        try:
+            pairs = sequences.items() if isinstance(sequences, Mapping) else [(r.id, r.seq) for r in sequences]
+        except (AttributeError, TypeError):
+            raise DataError("Give an alignment as a file, a dict from taxa to sequences, or Biopython's.") from None
+        texts = [(str(name), str(sequence)) for name, sequence in pairs]
+        self.taxa = tuple(name for name, _ in texts)
+        if not texts or not texts[0][1]:
+            raise DataError("The alignment is empty. Give at least one sequence with one site.")
+        if repeated := [name for name, count in Counter(self.taxa).items() if count > 1]:
+            raise DataError(f"More than one sequence is named {listing(repeated)}. Give each its own name.")
+        self.codes: Array = np.empty((len(texts), len(texts[0][1])), np.int8)
+        for row, (name, text) in zip(self.codes, texts, strict=True):
+            if len(text) != len(row):
+                raise DataError(
+                    f"{name!r} has {len(text):,} sites and {self.taxa[0]!r} has {len(row):,}. Align the sequences."
+                )
+            _CODES.take(np.frombuffer(text.encode("ascii", "backslashreplace"), np.uint8)[: len(row)], out=row)
+            if row.min() == _INVALID:
+                site = int(row.argmin())
+                raise DataError(
+                    f"{name!r}, site {site + 1:,}: {text[site]!r} is not a base, an ambiguity code or a gap. "
+                    "Give DNA or RNA."
+                )
+        self.codes.flags.writeable = False
+
+    def frequencies(self, taxa: Iterable[int] | None = None) -> Floats:
+        """The shares of A, C, G and T among the unambiguous bases, of all taxa or of those at some positions."""
+        codes = self.codes if taxa is None else self.codes[list(taxa)]
+        counts = np.array([np.count_nonzero(codes == base) for base in range(4)], np.float64)
+        shares: Floats = counts / counts.sum() if counts.any() else np.full(4, 0.25)
+        return shares
+
+    def __repr__(self) -> str:
+        return f"<Alignment of {len(self.taxa):,} taxa and {self.codes.shape[1]:,} sites: {listing(self.taxa, 6)}>"
+
+
+def as_rows(taxa: Iterable[str], codes: Array) -> "pd.DataFrame":
+    """Coded sequences as a table of evidence: a gap is a missing cell, and an ambiguity code a `OneOf`."""
+    import pandas as pd
+
+    plain = pd.CategoricalDtype(BASES)
+    vague = pd.CategoricalDtype(pd.Index([*BASES, *(OneOf(*bases) for bases in AMBIGUOUS.values())], dtype=object))
+    columns = {
+        name: pd.Categorical.from_codes(row, dtype=vague if top > 3 else plain, validate=False)
+        for name, row, top in zip(taxa, codes, codes.max(axis=1).tolist(), strict=True)
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def read_alignment(path: PathLike, format: str | None = None) -> Alignment:
+    """Read FASTA, NEXUS, Clustal, Stockholm, PHYLIP or PAML, or any `format` that Biopython names."""
+    text = read_text(path).lstrip()
+    opening = text[:20].casefold()
+    format = format or next((name for start, name in _OPENINGS.items() if opening.startswith(start)), None)
+    reader = require("Bio.SeqIO", "genetics")
+    try:
+        if format:
+            return Alignment(list(reader.parse(io.StringIO(text), format)))
+        return _phylip(text, reader)
+    except Exception as error:  # Biopython's parsers raise many kinds
+        raise FileError(f"{path}: {error}") from None
+
+
+def _phylip(text: str, reader: Any) -> Alignment:
+    """PHYLIP's header does not say which dialect follows. The right one gives the size that it states."""
+    if not (header := re.match(r"(\d+)[ \t]+(\d+).*", text)):
+        raise ValueError("This is not FASTA, NEXUS, Clustal, Stockholm or PHYLIP. Name its format.")
+    size = int(header[1]), int(header[2])
+    lines = [line for line in text[header.end() :].splitlines() if line.strip()]
+    tidy = "\n".join([f"{size[0]} {size[1]}", *lines])
+    for dialect in ("phylip-relaxed", "phylip", "phylip-sequential", None):
+        try:
+            alignment = Alignment(list(reader.parse(io.StringIO(tidy), dialect)) if dialect else _paml(lines, *size))
+        except (ValueError, IndexError):
+            continue
+        if alignment.codes.shape == size:
+            return alignment
+    raise ValueError(
+        f"The first line promises {size[0]} DNA sequences of {size[1]} sites, and they do not follow in any "
+        "PHYLIP or PAML layout. Correct the line, or save the alignment as FASTA."
+    )
+
+
+def _paml(lines: list[str], n_taxa: int, n_sites: int) -> dict[str, str]:
+    """PAML's sequential layout, which Biopython lacks: digits are rulers, and a dot repeats the first sequence."""
+    sequences: dict[str, str] = {}
+    rest = iter(lines)
+    for _, line in zip(range(n_taxa), rest, strict=False):
+        name, _, more = line.strip().replace("\t", "  ").partition("  ")
+        pieces, length = [], 0
+        while True:
+            pieces.append(re.sub(r"[\s\d]", "", more))
+            length += len(pieces[-1])
+            if length >= n_sites or not (more := next(rest, "")):
+                break
+        text = "".join(pieces)
+        first = next(iter(sequences.values()), text)
+        sequences[name] = "".join(a if b == "." else b for a, b in zip(first, text, strict=True))
+    return sequences

@@ -1,0 +1,93 @@
+"""One family's likelihood for a trait and many markers, with each marker and fraction as a row of evidence.
+
+Markers with equally many alleles share one network. Its alleles and recombinations have even priors, and each
+row brings the true ones as likelihoods.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cgpdg.arrays import Floats, Ints
+from cgpdg.engine.downward import LOG_EVIDENCE
+from cgpdg.genetics.families import Family
+from cgpdg.genetics.inheritance import by_genotype, gametes, genotype_name, inheritance, is_hemizygous, meioses
+from cgpdg.genetics.loci import Locus
+from cgpdg.network.bayesian import Network
+from cgpdg.tables.coded import Coded
+
+_CELLS_AT_ONCE = 1 << 22
+
+Soft = tuple[Floats, Ints]  # some likelihoods, by case and state, and the case of each row
+
+
+class Typed(NamedTuple):
+    """A family's cells at one locus: `likelihoods[person]` is a table from `Locus.likelihoods`."""
+
+    frequencies: Floats
+    likelihoods: Floats
+
+    def lumped(self) -> "Typed":
+        """The same likelihood with fewer alleles: those that no cell tells apart become one."""
+        n = len(self.frequencies)
+        if n <= 2:
+            return self
+        groups: dict[bytes, list[int]] = {}
+        for allele in range(n):
+            groups.setdefault(self.likelihoods[..., allele].tobytes(), []).append(allele)
+        kept = [group[0] for group in groups.values()]
+        frequencies = np.array([self.frequencies[group].sum() for group in groups.values()])
+        return Typed(frequencies, self.likelihoods[:, [*kept, n]][..., kept])
+
+
+def log_evidence(network: Network, evidence: Mapping[str, Soft]) -> Floats:
+    """`log_prob` for likelihoods that are already arrays, where a `Likelihood` for each cell would be slow."""
+    n_rows, length = len(next(iter(evidence.values()))[1]), 1 + _CELLS_AT_ONCE // len(evidence)
+    logs = np.empty(n_rows)
+    for start in range(0, n_rows, length):
+        coded = Coded.blank(min(length, n_rows - start), {name: network.variables[name] for name in evidence})
+        for name, (weights, cases) in evidence.items():
+            used, cases = np.unique(cases[start : start + length], return_inverse=True)
+            with np.errstate(divide="ignore"):
+                coded.column(name)[:] = coded.add_soft(np.log(weights[used]))[cases]
+        logs[start : start + length] = network._answers(coded)[LOG_EVIDENCE]
+    return logs
+
+
+def two_point(family: Family, trait: Typed, markers: Sequence[Typed], thetas: Floats, x_linked: bool) -> Floats:
+    """The log likelihood by marker and recombination fraction."""
+    trait, markers = trait.lumped(), [marker.lumped() for marker in markers]
+    sizes = np.array([len(marker.frequencies) for marker in markers])
+    logs = np.empty((len(markers), len(thetas)))
+    for size in np.unique(sizes).tolist():
+        group = np.flatnonzero(sizes == size)
+        which, fraction = np.divmod(np.arange(len(group) * len(thetas)), len(thetas))
+        loci = [_even("trait", len(trait.frequencies), x_linked), _even("marker", size, x_linked)]
+        evidence = _evidence(family, loci[0], [trait], 0 * which)
+        evidence |= _evidence(family, loci[1], [markers[i] for i in group], which)
+        odds = 2 * np.column_stack([1 - thetas, thetas])
+        evidence |= {gamete.name("recombination"): (odds, fraction) for gamete in meioses(family, loci[0])}
+        logs[group] = log_evidence(Network(inheritance(family, loci)), evidence).reshape(len(group), -1)
+    return logs
+
+
+def one_point(family: Family, cases: Sequence[Typed], x_linked: bool) -> Floats:
+    """The log likelihood of each of some loci with equally many alleles."""
+    locus = _even("locus", len(cases[0].frequencies), x_linked)
+    return log_evidence(Network(inheritance(family, [locus])), _evidence(family, locus, cases, np.arange(len(cases))))
+
+
+def _even(name: str, n_alleles: int, x_linked: bool) -> Locus:
+    return Locus(name, dict.fromkeys(range(1, n_alleles + 1), 1 / n_alleles), x_linked=x_linked)
+
+
+def _evidence(family: Family, locus: Locus, cases: Sequence[Typed], which: Ints) -> dict[str, Soft]:
+    frequencies, likelihoods = (np.array(column) for column in zip(*cases, strict=True))
+    ratios = frequencies / locus.frequencies
+    evidence = {gamete.name(locus.name): (ratios, which) for gamete in gametes(family, locus) if not gamete.parent}
+    for i, person in enumerate(family.values()):
+        weights = by_genotype(likelihoods[:, i], is_hemizygous(person, locus))
+        if (weights != 1).any():
+            evidence[genotype_name(person, locus)] = weights, which
+    return evidence

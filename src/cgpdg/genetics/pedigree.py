@@ -1,0 +1,202 @@
+"""Families with phenotypes and genotypes, and the questions that geneticists ask of them."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cgpdg.arrays import Floats
+from cgpdg.errors import DataError, ImpossibleEvidenceError, Notice, listing, notify, unknown
+from cgpdg.evidence import Likelihood
+from cgpdg.genetics.families import Family, families, roles
+from cgpdg.genetics.inheritance import by_genotype, genotype_name, inheritance, is_hemizygous
+from cgpdg.genetics.linkage import Typed, one_point, two_point
+from cgpdg.genetics.loci import UNTYPED, Locus, alleles_in, label
+from cgpdg.graph.parameters import finite
+from cgpdg.network.bayesian import Network
+from cgpdg.tables.frames import Frame
+
+THETAS = (0.0, 0.001, 0.01, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
+
+
+class Pedigree:
+    """A table with a row for each person: `person`, `father`, `mother`, and perhaps `family`, `sex` and `twin`.
+
+    Every other column is a locus. Where a method takes a locus, the name of a column of genotypes will do, and
+    its allele frequencies are then counted in that column.
+
+    >>> trio = Pedigree({"person": ["dad", "mum", "son"], "father": [None, None, "dad"],
+    ...                  "mother": [None, None, "mum"], "affection": ["unaffected", None, "affected"]})
+    >>> trio.carriers(Locus.disease(0.02, [0, 0, 1])).round(3).tolist()
+    [1.0, 1.0, 1.0]
+    """
+
+    def __init__(self, rows: Any) -> None:
+        frame = Frame(rows)
+        self._cells = {str(name): [label(cell) for cell in frame.column(name).tolist()] for name in frame.names}
+        columns = roles(list(self._cells))
+        filled = [row for row in range(frame.n_rows) if any(cells[row] for cells in self._cells.values())]
+        self.families: dict[str, Family] = families({role: self._cells[c] for role, c in columns.items()}, filled)
+        """Each family's people by name."""
+        self.loci = tuple(name for name in self._cells if name not in columns.values())
+        """The columns that hold phenotypes or genotypes."""
+        self._by_spelling = {name.strip().casefold(): name for name in self.loci}
+
+    def network(
+        self, locus: Locus | str, marker: Locus | str | None = None, theta: float = 0.5, *, family: Any = None
+    ) -> Network:
+        """One family's network, for a locus or for two that are `theta` apart. `P: L` is P's genotype at L."""
+        first = self._locus(locus)
+        loci = [first] if marker is None else [first, *self._markers(first, [marker])]
+        return Network(inheritance(self.families[self._family(family)], loci, float(_fractions([theta])[0])))
+
+    def evidence(self, locus: Locus | str, *, family: Any = None) -> dict[str, Likelihood]:
+        """One family's cells at a locus, as evidence for its `network`."""
+        locus, name, given = self._locus(locus), self._family(family), {}
+        for person, table in zip(self.families[name].values(), self._typed(name, locus).likelihoods, strict=True):
+            single = is_hemizygous(person, locus)
+            if ((weights := by_genotype(table, single)) != 1).any():
+                states = locus.genotypes(single)
+                given[genotype_name(person, locus)] = Likelihood(dict(zip(states, weights.tolist(), strict=True)))
+        return given
+
+    def genotypes(self, locus: Locus | str) -> pd.DataFrame:
+        """The posterior of each person's genotype, with a row for each family and person."""
+        locus, rows = self._locus(locus), {}
+        for name, family in self.families.items():
+            try:
+                posterior = self.network(locus, family=name).query(self.evidence(locus, family=name))
+            except ImpossibleEvidenceError:
+                raise self._inconsistency(name, [locus]) from None
+            for person in family.values():
+                answer = posterior[genotype_name(person, locus)]
+                rows[name, person.name] = dict(zip(answer.states, answer.probabilities, strict=True))
+        columns = locus.genotypes() + locus.genotypes(hemizygous=True) * locus.x_linked
+        index = pd.MultiIndex.from_tuples(list(rows), names=["family", "person"])
+        return pd.DataFrame(list(rows.values()), index, columns).fillna(0.0)
+
+    def carriers(self, locus: Locus | str, allele: Any = None) -> "pd.Series[float]":
+        """Each person's probability of at least one copy of an allele: by default `D`, or else the rarest."""
+        locus = self._locus(locus)
+        if allele is None:
+            allele = "D" if locus.alleles == ("+", "D") else locus.alleles[locus.frequencies.argmin()]
+        if (allele := label(allele)) not in locus.alleles:
+            raise unknown(allele, "known allele", locus.alleles, f"Locus {locus.name!r}")
+        table = self.genotypes(locus)
+        return table[[name for name in table.columns if allele in name.split("/")]].sum(axis=1).rename("carrier")
+
+    def log_likelihood(self, locus: Locus | str, marker: Locus | str | None = None, theta: float = 0.5) -> float:
+        """The natural log of the probability of all cells at a locus, or at two that are `theta` apart."""
+        locus, total = self._locus(locus), 0.0
+        if marker is not None:
+            return float(self._two_point(locus, self._markers(locus, [marker]), [theta])[0, 0])
+        for name, family in self.families.items():
+            total += one_point(family, [self._typed(name, locus).lumped()], locus.x_linked)[0]
+            if total == -math.inf:
+                raise self._inconsistency(name, [locus])
+        return float(total)
+
+    def lod_scores(
+        self, trait: Locus | str, markers: Iterable[Locus | str] | None = None, thetas: Sequence[float] = THETAS
+    ) -> pd.DataFrame:
+        """Two-point LOD scores over all families, with a row for each marker and a column for each fraction.
+
+        With no `markers`, every other locus is one. A marker with a Mendelian inconsistency gets NaN and a
+        notice, or an error if no marker is left.
+        """
+        trait = self._locus(trait)
+        if markers is None:
+            markers = [name for name in self.loci if name != self._column(trait.name)]
+        loci = self._markers(trait, [markers] if isinstance(markers, Locus | str) else markers)
+        logs = self._two_point(trait, loci, thetas)
+        index, columns = pd.Index([m.name for m in loci], name="marker"), pd.Index(_fractions(thetas), name="theta")
+        return pd.DataFrame((logs[:, :-1] - logs[:, -1:]) / math.log(10), index, columns)
+
+    def _two_point(self, trait: Locus, markers: list[Locus], thetas: Sequence[float]) -> Floats:
+        """Log likelihoods by marker and fraction, and then for no linkage."""
+        fractions, where = np.unique(np.append(_fractions(thetas), 0.5), return_inverse=True)
+        total, faults = np.zeros((len(markers), len(where))), []
+        for name, family in self.families.items():
+            typed = [self._typed(name, marker) for marker in markers]
+            total += two_point(family, self._typed(name, trait), typed, fractions, trait.x_linked)[:, where]
+            if faulty := [markers[i] for i in np.flatnonzero(total[:, -1] == -np.inf).tolist()]:
+                self.log_likelihood(trait)  # raises, if the fault is the trait's
+                faults.append(self._inconsistency(name, faulty))
+                total[total[:, -1] == -np.inf] = np.nan
+        if faults and np.isnan(total).all():
+            raise faults[0]
+        if faults:
+            notify(Notice(" ".join([*map(str, faults), "The scores of these markers are NaN."])))
+        return total
+
+    def _inconsistency(self, name: str, loci: list[Locus]) -> ImpossibleEvidenceError:
+        """The error for a family, with each person whose cell alone would mend the first of these loci."""
+        family, typed = self.families[name], self._typed(name, loci[0]).lumped()
+        everyone = np.arange(len(family))[:, None, None]
+        cases = [typed._replace(likelihoods=np.where(everyone == i, 1.0, typed.likelihoods)) for i in everyone]
+        logs = one_point(family, cases, loci[0].x_linked)
+        suspects = [person for person, log in zip(family, logs, strict=True) if log > -np.inf]
+        hint = f" At {loci[0].name!r} it goes away without the cell of any one of {listing(suspects)}."
+        return ImpossibleEvidenceError(
+            f"Family {name!r} has a Mendelian inconsistency at {listing(locus.name for locus in loci)}."
+            f"{hint if suspects else ''} Check the parents, the genotypes and the penetrances."
+        )
+
+    def _typed(self, family: str, locus: Locus) -> Typed:
+        cells, tables = self._cells[self._column(locus.name)], {}
+        for person in self.families[family].values():
+            if (cell := cells[person.row]) not in tables:
+                tables[cell] = locus.likelihoods(cell, f"Family {family!r}, person {person.name!r}, {locus.name!r}")
+        return Typed(locus.frequencies, np.array([tables[cells[p.row]] for p in self.families[family].values()]))
+
+    def _markers(self, trait: Locus, markers: Iterable[Locus | str]) -> list[Locus]:
+        loci = [self._locus(marker, trait.x_linked) for marker in markers]
+        for marker in loci:
+            if marker.x_linked != trait.x_linked or self._column(marker.name) == self._column(trait.name):
+                raise DataError(
+                    f"{marker.name!r} cannot be linked to {trait.name!r}. Give two different loci, both autosomal "
+                    "or both X-linked."
+                )
+        return loci
+
+    def _locus(self, locus: Locus | str, x_linked: bool = False) -> Locus:
+        if isinstance(locus, Locus):
+            return locus
+        cells = self._cells[self._column(locus)]
+        counts: Counter[str] = Counter()
+        for cell, count in Counter(cells).items():
+            words = alleles_in(cell)
+            if len(words) == 1 and not x_linked and words[0] not in UNTYPED:
+                raise DataError(f"Column {locus!r} has {cell!r}, not a genotype such as 'A/B'. Describe it by a Locus.")
+            for word in words:
+                counts[word] += count * (word not in UNTYPED)
+        counts = +counts or Counter({"1": 1})
+        return Locus(locus, {allele: counts[allele] / counts.total() for allele in sorted(counts)}, x_linked=x_linked)
+
+    def _column(self, name: str) -> str:
+        column = name if name in self._cells else self._by_spelling.get(str(name).strip().casefold())
+        if column is None:
+            raise unknown(name, "column", self.loci, "The pedigree")
+        return column
+
+    def _family(self, name: Any) -> str:
+        if name is None and len(self.families) > 1:
+            raise DataError(f"The pedigree has the families {listing(self.families)}. Name one with family=.")
+        name = next(iter(self.families)) if name is None else label(name)
+        if name not in self.families:
+            raise unknown(name, "family name", self.families)
+        return str(name)
+
+    def __repr__(self) -> str:
+        n_people = sum(map(len, self.families.values()))
+        return f"<Pedigree of {n_people:,} people in {len(self.families):,} families: {listing(self.loci, 6)}>"
+
+
+def _fractions(thetas: Sequence[float]) -> Floats:
+    fractions = np.atleast_1d(finite(thetas, "Linkage", "recombination fractions", signed=False))
+    if fractions.ndim > 1 or (fractions > 0.5).any():
+        raise DataError(f"{thetas!r} are not recombination fractions. Give numbers from 0 to 0.5.")
+    return fractions

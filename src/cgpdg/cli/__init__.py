@@ -3,40 +3,121 @@
 They import the library inside their functions, so that `--help` loads neither Numba nor pandas.
 """
 
+import gc
 import importlib
 import pkgutil
+import signal
 import sys
+from typing import Annotated, Any
 
 import typer
 
 from cgpdg.cli import commands
-from cgpdg.errors import Error
+from cgpdg.cli.common import run
+from cgpdg.cli.messages import reporting
+from cgpdg.limits import set_memory_limit
 
 
-def build() -> typer.Typer:
+def build() -> Any:
     """The application, with every command."""
     app = typer.Typer(
+        name="cgpdg",
         help="Exact probabilistic inference on mixed discrete and continuous data.",
         no_args_is_help=True,
         add_completion=False,
-        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
     )
-    app.callback()(lambda: None)
+    app.callback()(_global_options)
     for found in pkgutil.iter_modules(commands.__path__):
-        module, name = (
-            importlib.import_module(f"{commands.__name__}.{found.name}"),
-            found.name.replace("_", "-"),
-        )
+        module, name = importlib.import_module(f"{commands.__name__}.{found.name}"), found.name.replace("_", "-")
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name)
         else:
             app.command(name)(module.command)
-    return app
+    root, holder = typer.main.get_command(app), typer.Typer(add_completion=False)
+    holder.command()(_shared_options)
+    shared = typer.main.get_command(holder).params
+    for option in shared:
+        option.expose_value = False
+    _equip(root, shared)
+    return root
 
 
 def main() -> None:
     """Run a command. A user's mistake is one message and exit status 1."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         build()()
-    except Error as error:
-        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    finally:
+        gc.freeze()  # Python would otherwise go through all of Numba's objects once more as it exits
+
+
+def _equip(command: Any, shared: list[Any]) -> None:
+    """Give each command the shared options that apply to it, and the reporting of errors and notices."""
+    if hasattr(command, "commands"):
+        for subcommand in command.commands.values():
+            _equip(subcommand, shared)
+        return
+    own = {flag for parameter in command.params for flag in parameter.opts}
+    has_table = any(parameter.name == "table" for parameter in command.params)
+    command.params += [
+        option for option in shared if own.isdisjoint(option.opts) and (has_table or option.name == "memory_limit")
+    ]
+    command.callback = reporting()(command.callback)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("cgpdg", version("cgpdg"))
+        raise typer.Exit
+
+
+def _limit_memory(size: str | None) -> None:
+    if size is not None:
+        try:
+            set_memory_limit(size)
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from None
+
+
+def _hint(param: typer.CallbackParam, value: Any) -> None:
+    run.hints[str(param.name)] = value or () if param.name == "text" else value
+
+
+def _table_option(*flags: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(*flags, help=help, metavar=metavar, callback=_hint, show_default=False)
+
+
+_MemoryLimit = Annotated[
+    str | None,
+    typer.Option(metavar="SIZE", callback=_limit_memory, help="The most memory for one job, such as 16GB."),
+]
+
+
+def _global_options(
+    memory_limit: _MemoryLimit = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Options before the command's name. Their callbacks do the work."""
+
+
+def _shared_options(
+    memory_limit: _MemoryLimit = None,
+    header: Annotated[
+        bool | None, _table_option("--header/--no-header", help="Whether a row names the columns.")
+    ] = None,
+    decimal: Annotated[str | None, _table_option(metavar="MARK", help="The decimal mark: '.' or ','.")] = None,
+    sheet: Annotated[str | None, _table_option(metavar="NAME", help="The workbook's sheet.")] = None,
+    text: Annotated[
+        list[str] | None, _table_option(metavar="COLUMN", help="A column that is text, though it looks numeric.")
+    ] = None,
+) -> None:
+    """Options that many commands take. Their callbacks do the work."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from cgpdg.evidence import Evidence
+    from cgpdg.inference.model import Model
     from cgpdg.tables.partitions import Stream
     from cgpdg.tables.source import Source
     from cgpdg.variables import Discrete
@@ -35,6 +36,9 @@ EvidenceArgument = Annotated[
 OutputOption = Annotated[
     Path | None,
     typer.Option("--output", "-o", help="A .csv, .tsv, .csv.gz or .parquet file. By default, standard output."),
+]
+UnknownOption = Annotated[
+    Literal["error", "missing"], typer.Option(help="What a cell is that is not one of its variable's states.")
 ]
 SeedOption = Annotated[int | None, typer.Option(min=0, help="Makes the random draws repeatable.")]
 
@@ -62,13 +66,22 @@ def open_model(text: str | Path) -> Any:
         raise FileError(f"There is no file named {str(text)!r}, and {error}") from None
 
 
+def open_joint_model(text: str | Path) -> "Model":
+    """As `open_model`, for the commands that need a distribution over the cells of one row."""
+    from cgpdg.inference.model import Model
+
+    if not isinstance(model := open_model(text), Model):
+        raise DataError(f"{text} is a model of sequences, not of single rows. Use 'cgpdg hmm' with it.")
+    return model
+
+
 def open_source(text: str | Path, model: Any = None) -> "Source":
     """A table file or the example table, open for reading. From now on, errors about cells name its lines."""
     from cgpdg.tables import source
 
     path = Path(text)
     if str(text) == "penguins" and not path.is_file():
-        path = next(Path(__file__).parent.parent.rglob("penguins.csv*"), path)
+        path = Path(__file__).parent.parent / "examples" / "penguins.csv"
     run.source = source.open_source(path, getattr(model, "variables", {}), source.Hints(**run.hints))
     return run.source
 
@@ -147,6 +160,11 @@ def _numbers(text: str) -> "Evidence":
     if high.startswith("."):
         raise DataError(f"{text!r} has three dots. Write an interval with two, as in 1..5 or 0..0.5.")
     return Between(-math.inf if low in ("", "-inf") else number(low), math.inf if high in ("", "inf") else number(high))
+
+
+def printable(value: object) -> str:
+    """A name or a message that cannot move a terminal's cursor or change its colours."""
+    return "".join(mark if mark.isprintable() or mark == "\n" else repr(mark)[1:-1] for mark in str(value))
 
 
 @contextmanager

@@ -4,13 +4,15 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from cgpdg.arrays import Array, Ints
 from cgpdg.engine.layout import MISSING
 from cgpdg.errors import CellError, DataError, Notice, listing, notify
 from cgpdg.evidence import Between, Likelihood, OneOf
 from cgpdg.tables.coded import LARGEST, Coded, is_blank, log_likelihoods, number, padded
-from cgpdg.tables.frames import Frame, distinct, numbers
+from cgpdg.tables.frames import Frame, distinct, numbers, whole
+from cgpdg.tables.grouping import group, look_up
 from cgpdg.tables.numerals import MISSING_MARKS
 from cgpdg.threads import parallel_map
 from cgpdg.variables import Discrete, Matcher, Variable
@@ -18,11 +20,17 @@ from cgpdg.variables import Discrete, Matcher, Variable
 Unknown = Literal["error", "missing"]
 
 _CHUNK_CELLS = 1 << 22
+_FEW_ROWS = 12
+_ROWS_FOR_KERNELS = 512
+_ROWS_FOR_THREADS = 8192
+
+_Vague = tuple[Ints, dict[int, Any]]
+"""Each cell's position among the distinct values, and the meaning of those that are sets, likelihoods or intervals."""
 
 
 def is_missing_mark(cell: object) -> bool:
     """Whether a cell is blank, or text that people write for a missing value."""
-    return cell.strip().casefold() in MISSING_MARKS if isinstance(cell, str) else is_blank(cell)
+    return cell.strip().casefold() in MISSING_MARKS if isinstance(cell, str) else is_blank(cell) or cell is pd.NaT
 
 
 class Table:
@@ -45,40 +53,69 @@ class Table:
         self.columns = match_columns(self.frame.names, list(variables))
         matched = set(self.columns.values())
         if extra := [name for name in self.frame.names if name not in matched and name not in expected]:
-            notify(Notice(f"These columns are not variables of the model, and were not used: {listing(extra)}."))
+            notify(_unused(extra, variables.keys() - self.columns.keys()))
 
     def chunks(self, hide: Collection[str] = ()) -> Iterator[tuple[int, Coded]]:
         """Each chunk's first row and its evidence, without the variables in `hide`."""
-        cells = {name: self.frame.column(column) for name, column in self.columns.items() if name not in hide}
+        cells = {name: self.frame.cells(column) for name, column in self.columns.items() if name not in hide}
         length = padded(min(max(_CHUNK_CELLS // len(self.variables), 64), 1 << 18))
         for start in range(0, self.n_rows, length):
             yield start, self._encode(cells, start, min(start + length, self.n_rows))
 
-    def spelled(self, name: str, codes: Ints) -> Array:
-        """States as this table's column already writes them."""
+    def spelled(self, name: str, codes: Ints) -> Any:
+        """States as this table's column already writes them, in a `Categorical`."""
         variable = self.variables[name]
         assert isinstance(variable, Discrete)
         spellings = np.array(variable.states, dtype=object)
-        for cell in reversed(distinct(self.frame.column(self.columns[name]))[1]):
-            if (state := variable.find(cell)) is not None:
-                spellings[state] = cell
-        return spellings[codes]
+        cells = _groups(whole(self.frame.cells(self.columns[name])), np.empty(self.n_rows, np.int32))[1]
+        found = [(state, cell) for cell in cells if not is_blank(cell) and (state := variable.find(cell)) is not None]
+        # The first spelling wins, unless the state's own is there too.
+        for state, cell in sorted(found[::-1], key=lambda pair: pair[1] == variable.states[pair[0]]):
+            spellings[state] = cell
+        is_used = np.bincount(codes, minlength=len(spellings)) > 0
+        categories = pd.Index(spellings[is_used], dtype=object)
+        return pd.Categorical.from_codes((np.cumsum(is_used) - 1)[codes], categories, validate=False)
+
+    def widened(self, columns: Collection[Any]) -> Any:
+        """The rows, with these columns in types that hold whatever could be imputed, so that parts stay alike."""
+        nowhere, fills = np.zeros(self.n_rows, bool), {}
+        for name, column in self.columns.items():
+            if column not in columns:
+                continue
+            if isinstance(variable := self.variables[name], Discrete):
+                fills[column] = nowhere, self.spelled(name, np.arange(len(variable.states)))
+            else:
+                fills[column] = nowhere, variable.snap([-1e15, -1.5, 0.5, variable.step, 1e15])
+        return self.frame.filled(fills)
 
     def _encode(self, cells: Mapping[str, Any], start: int, stop: int) -> Coded:
-        coded = Coded.blank(stop - start, {name: self.variables[name] for name in cells})
-        whole = stop - start == self.n_rows
+        coded, n_rows = Coded.blank(0, {name: self.variables[name] for name in cells}), stop - start
+        # Left unwritten, so that each thread is the first to touch its own columns.
+        codes = np.empty((len(coded.discrete), padded(n_rows)), np.int32)
+        values = np.empty((len(coded.continuous), padded(n_rows)))
+        codes[:, n_rows:], values[:, n_rows:] = MISSING, np.nan
+        coded.n_rows, coded.codes, coded.values = n_rows, codes, values
 
-        def encode(name: str) -> None:
+        def encode(name: str) -> _Vague | None:
             column = _Column(self.variables[name], self.columns[name], start, self.unknown)
-            vague[name] = column.encode(cells[name] if whole else cells[name][start:stop], coded.column(name))
+            some = cells[name] if n_rows == self.n_rows else cells[name][start:stop]
+            return column.encode(whole(some), coded.column(name))
 
-        vague: dict[str, tuple[Ints, dict[int, Any]]] = {}
-        list(parallel_map(encode, list(cells)) if coded.n_rows > 10_000 else map(encode, cells))
-        for name in cells:
-            positions, meanings = vague[name]
-            if meanings:
-                _add_vague(coded, name, positions, meanings)
+        found = list(parallel_map(encode, list(cells)) if n_rows >= _ROWS_FOR_THREADS else map(encode, cells))
+        for name, vague in zip(cells, found, strict=True):
+            if vague:
+                _add_vague(coded, name, *vague)
         return coded
+
+
+def _unused(columns: list[Any], unmatched: Collection[str]) -> Notice:
+    def letters(name: object) -> str:
+        return "".join(filter(str.isalnum, str(name).casefold()))
+
+    near = {letters(name): name for name in sorted(unmatched)}
+    hints = [f"{column!r} to {near[letters(column)]!r}" for column in columns if letters(column) in near]
+    hint = f" To use them, rename {', '.join(hints[:12])}." if hints else ""
+    return Notice(f"These columns are not variables of the model, and were not used: {listing(columns)}.{hint}")
 
 
 def matching_columns(columns: list[Any], names: list[str]) -> dict[str, Any]:
@@ -113,31 +150,42 @@ class _Column:
     def __init__(self, variable: Variable, label: Any, start: int, unknown: Unknown) -> None:
         self.variable, self.label, self.start, self.unknown = variable, label, start, unknown
 
-    def encode(self, cells: Any, out: Array) -> tuple[Ints, dict[int, Any]]:
-        """Write the exact cells. Gives each cell's distinct value, and what the vague ones among those mean."""
-        if not isinstance(self.variable, Discrete):
-            values = numbers(cells)
-            if values is not None and not (np.abs(values) > LARGEST).any():
-                out[:] = values
-                return np.empty(0, np.intp), {}
-        positions, uniques = distinct(cells)
-        blank = MISSING if isinstance(self.variable, Discrete) else np.nan
-        lookup, vague = np.full(len(uniques) + 1, blank, out.dtype), {}
+    def encode(self, cells: Any, out: Array) -> _Vague | None:
+        """Write the exact cells, and give the others."""
+        is_discrete = isinstance(self.variable, Discrete)
+        if not is_discrete and (values := numbers(cells)) is not None:
+            out[:] = values
+            if not (np.abs(out) > LARGEST).any():
+                return None
+        positions, uniques = _groups(cells, out if is_discrete else None)
+        blank = MISSING if is_discrete else np.nan
+        lookup, vague, faults = [blank], {}, []
         for i, cell in enumerate(uniques):
             try:
                 meaning = self._meaning(cell)
-            except DataError as error:
-                if (rows := np.flatnonzero(positions == i)).size:
-                    raise CellError(self.start + int(rows[0]), self.label, str(error)) from None
-                continue
-            if isinstance(meaning, int | float):
-                lookup[i] = meaning
-            elif meaning is not None:
+            except DataError:
+                meaning = None
+                faults.append(i)
+            is_exact = isinstance(meaning, int | float)
+            lookup.append(meaning if is_exact else blank)
+            if not is_exact and meaning is not None:
                 vague[i] = meaning
-        lookup.take(positions, out=out, mode="wrap")
-        return positions, vague
+        # A category that no cell has is no fault.
+        if faults and (rows := np.flatnonzero(np.isin(positions, faults))).size:
+            try:
+                self._meaning(uniques[positions[rows[0]]], explain=True)
+            except DataError as error:
+                raise CellError(self.start + int(rows[0]), self.label, str(error)) from None
+        kept = (positions.copy(), vague) if vague else None
+        if is_discrete and len(out) >= _ROWS_FOR_KERNELS:
+            if positions.dtype != np.int8 and positions is not out:
+                out[:], positions = positions, out
+            look_up(positions, np.array(lookup, np.int32), out)
+        else:
+            out[:] = np.array(lookup[1:] + lookup[:1], out.dtype).take(positions)
+        return kept
 
-    def _meaning(self, cell: object) -> Any:
+    def _meaning(self, cell: object, explain: bool = False) -> Any:
         if not isinstance(self.variable, Discrete):
             if isinstance(cell, Between):
                 return cell.low, cell.high
@@ -148,8 +196,24 @@ class _Column:
             return None
         state = self.variable.find(cell)
         if state is None and self.unknown == "error" and not is_missing_mark(cell):
+            if not explain:  # finding the nearest state is slow, and a column may hold a million strangers
+                raise DataError
             return self.variable.index(cell)
         return state
+
+
+def _groups(cells: Any, room: Ints | None) -> tuple[Ints, list[Any]]:
+    """As `distinct`, but quicker, since equal cells may get different positions. These may be written to `room`."""
+    if not isinstance(cells, pd.Categorical):
+        if len(cells) <= _FEW_ROWS:
+            return np.arange(len(cells)), cells.tolist()
+        if room is not None and len(cells) >= _ROWS_FOR_KERNELS and (firsts := group(cells, room)) is not None:
+            is_numpy = isinstance(cells, np.ndarray)
+            return room, cells[firsts].tolist() if is_numpy else [cells[row].as_py() for row in firsts.tolist()]
+    try:
+        return distinct(cells)
+    except (TypeError, NotImplementedError):  # lists and the like cannot be hashed
+        return np.arange(len(cells)), cells.tolist()
 
 
 def _add_vague(coded: Coded, name: str, positions: Ints, meanings: dict[int, Any]) -> None:

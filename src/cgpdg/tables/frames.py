@@ -1,17 +1,23 @@
 """A user's table of any kind, seen as named columns, and new tables of the same kind."""
 
+import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cgpdg.arrays import Array, Bools, Floats, Ints
+from cgpdg.arrays import Bools, Floats, Ints
 from cgpdg.errors import DataError, listing
+from cgpdg.tables.filling import filled_arrow, filled_list, filled_pandas, is_text, without_views
+from cgpdg.tables.numerals import parsed
 from cgpdg.variables import Discrete
+
+_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+_MASKED = pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray
 
 
 class Frame:
@@ -20,87 +26,149 @@ class Frame:
     def __init__(self, rows: Any) -> None:
         self.rows = rows
         if isinstance(rows, Mapping):
-            rows = _from_columns(rows)
-        elif isinstance(rows, pd.DataFrame) and rows.columns.has_duplicates:
-            repeated = [name for name, count in Counter(rows.columns).items() if count > 1]
-            raise DataError(f"More than one column is named {listing(repeated)}. Rename or drop the repeats.")
-        try:
-            self.frame = nw.from_native(rows, eager_only=True)
-        except TypeError:
+            names, self.n_rows = list(rows), _length_of_columns(rows)
+        elif isinstance(rows, pa.Table | pa.RecordBatch):
+            names, self.n_rows = rows.schema.names, rows.num_rows
+        elif isinstance(rows, pd.DataFrame):
+            names, self.n_rows = rows.columns.tolist(), len(rows)
+        elif _is_polars(rows, "DataFrame"):
+            names, self.n_rows = rows.columns, len(rows)
+        else:
+            remedy = "Call its collect()" if hasattr(rows, "collect") else "To open a file, use cgpdg.read_table"
             raise DataError(
                 f"The rows are a {type(rows).__name__}. Give a pandas, Polars or Arrow table, or a dict of "
-                "columns. To open a file, use cgpdg.read_table."
-            ) from None
-        self.names: list[Any] = list(self.frame.columns)
-        self.n_rows = len(self.frame)
+                f"columns. {remedy}."
+            )
+        self.names: list[Any] = names
+        if len(set(names)) < len(names):
+            repeated = [name for name, count in Counter(names).items() if count > 1]
+            raise DataError(f"More than one column is named {listing(repeated)}. Rename or drop the repeats.")
+
+    def cells(self, name: Any) -> Any:
+        """A column as it is stored: a NumPy array, an Arrow array or a pandas `Categorical`."""
+        column = self.rows[name]
+        if isinstance(column, pd.Series | pd.Index):
+            column = column.values if isinstance(column.dtype, np.dtype) else column.array
+        if isinstance(column, pd.Categorical | pa.Array | pa.ChunkedArray):
+            return column
+        if isinstance(column, np.ndarray) and not np.ma.isMaskedArray(column):
+            return column if column.dtype.kind in "biufO" else pd.Series(column).to_numpy(object)
+        if isinstance(column, pd.arrays.ArrowExtensionArray | _MASKED):
+            return column.__arrow_array__()
+        if _is_polars(column, "Series") and not column.dtype.is_object():
+            return pa.chunked_array(column)
+        return np.fromiter(column.tolist() if hasattr(column, "tolist") else column, object, self.n_rows)
 
     def column(self, name: Any) -> Any:
         """A column as a pandas array, without a copy where that can be."""
-        native = self.frame.to_native()
-        if isinstance(native, pd.DataFrame):
-            return native[name].array
-        column = self.frame.get_column(name)
-        if column.dtype == nw.Object:
-            return pd.array(column.to_list(), dtype=object)
-        return pd.arrays.ArrowExtensionArray(column.to_arrow())
+        if isinstance(column := self.rows[name], pd.Series):
+            return column.array
+        cells = self.cells(name)
+        if isinstance(cells, np.ndarray):
+            return pd.Series(cells.tolist() if isinstance(column, Sequence) else cells, copy=False).array
+        if isinstance(cells, pd.Categorical):
+            return cells
+        cells = without_views(cells)
+        return cells.to_pandas().array if pa.types.is_dictionary(cells.type) else pd.arrays.ArrowExtensionArray(cells)
 
     def like(self, columns: Mapping[str, Any]) -> Any:
         """New columns for the same rows, as the kind of table that came in."""
-        native = self.frame.to_native()
+        if isinstance(self.rows, pd.DataFrame):
+            return pd.DataFrame(columns, index=self.rows.index, copy=False)
         if isinstance(self.rows, Mapping):
             return {name: np.asarray(column) for name, column in columns.items()}
-        if isinstance(native, pd.DataFrame):
-            return pd.DataFrame(columns, index=native.index, copy=False)
-        table = pa.table(
-            {name: pa.array(column, from_pandas=not _is_float(column)) for name, column in columns.items()}
-        )
-        return nw.from_arrow(table, backend=self.frame.implementation).to_native()
+        if isinstance(self.rows, pa.Table | pa.RecordBatch):
+            return type(self.rows).from_pydict({name: _to_arrow(column) for name, column in columns.items()})
+        return type(self.rows)([_to_polars(name, column) for name, column in columns.items()])
 
-    def filled(self, fills: Mapping[Any, tuple[Bools, Array]]) -> Any:
-        """The table with some cells replaced: for each column, where and by what."""
-        columns = {name: _filled(pd.Series(self.column(name), copy=False), *fill) for name, fill in fills.items()}
-        native = self.frame.to_native()
+    def filled(self, fills: Mapping[Any, tuple[Bools, Any]]) -> Any:
+        """The table with some cells replaced: for each column, where, and by what numbers or `Categorical`."""
+        columns = {name: self._filled(name, *fill) for name, fill in fills.items()}
         if isinstance(self.rows, Mapping):
-            return {**self.rows, **{name: _as_given(self.rows[name], new) for name, new in columns.items()}}
-        if isinstance(native, pd.DataFrame):
-            result = native.copy()
-            for name, new in columns.items():
-                result[name] = new.set_axis(native.index)
+            return {**self.rows, **columns}
+        if isinstance(self.rows, pd.DataFrame):
+            result = self.rows.copy(deep=not _COPIES_ON_WRITE)
+            for name, column in columns.items():
+                result[name] = column
             return result
-        if not columns:
-            return native
-        new_frame = nw.from_native(self.like({name: new.array for name, new in columns.items()}), eager_only=True)
-        kept = (nw.Categorical, nw.Enum)
-        return self.frame.with_columns(
-            new_frame[name].cast(nw.Categorical) if isinstance(self.frame.schema[name], kept) else new_frame[name]
-            for name in columns
-        ).to_native()
+        if not isinstance(self.rows, pa.Table | pa.RecordBatch):
+            return self.rows.with_columns(columns.values())
+        cells = [columns.get(name, self.rows[name]) for name in self.names]
+        fields = [field.with_type(column.type) for field, column in zip(self.rows.schema, cells, strict=True)]
+        return type(self.rows).from_arrays(cells, schema=pa.schema(fields, self.rows.schema.metadata))
+
+    def _filled(self, name: Any, where: Bools, values: Any) -> Any:
+        column = self.rows[name]
+        if isinstance(column, pd.Series):
+            cells = filled_pandas(column.array, where, values)
+            return pd.Series(cells, column.index, cells.dtype, column.name, copy=False)
+        if isinstance(column, np.ndarray):
+            return np.asarray(filled_pandas(self.column(name), where, values))
+        if isinstance(column, pa.Array | pa.ChunkedArray):
+            return filled_arrow(column, where, values)
+        if not _is_polars(column, "Series"):
+            return filled_list(self.cells(name), where, values)
+        pl = sys.modules["polars"]
+        if column.dtype.is_object():
+            return pl.Series(column.name, filled_list(self.cells(name), where, values), pl.Object)
+        cells = filled_arrow(column.to_arrow(), where, values)
+        kind = pl.Enum(cells.dictionary.to_pylist()) if column.dtype == pl.Enum else column.dtype
+        if column.dtype in (pl.Enum, pl.Categorical) and pa.types.is_dictionary(cells.type):
+            return pl.Series(column.name, cells.dictionary).cast(kind).gather(pl.Series(cells.indices))
+        return pl.Series(column.name, cells)
 
 
 def distinct(cells: Any) -> tuple[Ints, list[Any]]:
     """Each cell's position among the distinct values, or -1 if it is blank, and those values."""
     if isinstance(cells, pd.Categorical):
         return cells.codes, cells.categories.tolist()
-    positions, values = cells.factorize()
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        coded = whole(cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode())
+        indices = coded.indices.cast(pa.int32())
+        return (indices.fill_null(-1) if indices.null_count else indices).to_numpy(), coded.dictionary.to_pylist()
+    positions, values = pd.factorize(cells)
     return positions, values.tolist()
+
+
+def whole(cells: Any) -> Any:
+    """The cells in one piece."""
+    if not isinstance(cells, pa.ChunkedArray):
+        return cells
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
 
 
 def numbers(cells: Any) -> Floats | None:
     """The cells as doubles with NaN for blanks, or `None` unless all are numbers or their text."""
+    if isinstance(cells, pd.arrays.ArrowExtensionArray):
+        cells = cells.__arrow_array__()
     try:
-        values: Floats = cells.to_numpy(np.float64, na_value=np.nan)
-    except (ValueError, TypeError):
+        if isinstance(cells, pa.Array | pa.ChunkedArray):
+            cells = whole(without_views(cells))
+            if is_text(cells.type) and (cells := parsed(cells)) is None:
+                return None
+            values: Floats = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            return values
+        if cells.dtype.kind in "mMc":
+            return None
+        if isinstance(cells, np.ndarray):
+            return cells.astype(np.float64, copy=False)
+        values = cells.to_numpy(np.float64, na_value=np.nan)
+    except (ValueError, TypeError, OverflowError, NotImplementedError):
         return None
-    return values if cells.dtype.kind not in "mM" else None
+    return values
 
 
 def states_column(variable: Discrete, codes: Ints) -> Any:
     """States from their positions, with -1 for a blank: numbers as numbers, and text as categories."""
     kinds = set(map(type, variable.states))
-    if len(kinds) == 1 and kinds != {str}:
-        return pd.api.extensions.take(np.array(variable.states), codes.astype(np.intp), allow_fill=True)
-    categories = pd.Index(variable.states, dtype=None if kinds == {str} else object)
-    return pd.Categorical.from_codes(codes, categories, validate=False)
+    if kinds == {str}:
+        return pd.Categorical.from_codes(codes, dtype=_categories(variable.states), validate=False)
+    if len(kinds) > 1 or (states := np.array(variable.states)).dtype == object:
+        return pd.Categorical.from_codes(codes, pd.Index(variable.states, dtype=object), validate=False)
+    if codes.min(initial=0) >= 0:
+        return states[codes]
+    holder = states if kinds == {float} else pd.array(states)  # whole numbers stay whole
+    return pd.api.extensions.take(holder, codes.astype(np.intp), allow_fill=True)
 
 
 def new_frame(columns: Mapping[str, Any]) -> pd.DataFrame:
@@ -108,50 +176,46 @@ def new_frame(columns: Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
+@lru_cache(4096)
+def _categories(states: tuple[str, ...]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(states)
+
+
+def _is_polars(value: Any, kind: str) -> bool:
+    return "polars" in sys.modules and isinstance(value, getattr(sys.modules["polars"], kind))
+
+
+def _length_of_columns(columns: Mapping[Any, Any]) -> int:
     for name, column in columns.items():
-        if isinstance(column, str | Mapping) or not hasattr(column, "__len__"):
-            raise DataError(f"Column {name!r} is {column!r}, not a list of cells. For one case, use query.")
-    if len({len(column) for column in columns.values()}) > 1:
-        lengths = listing((name, len(column)) for name, column in columns.items())
-        raise DataError(f"The columns differ in length: {lengths}. Give each a cell for every row.")
-    return pd.DataFrame({name: pd.Series(column).reset_index(drop=True) for name, column in columns.items()})
+        is_list = hasattr(column, "__getitem__") and hasattr(column, "__len__") and getattr(column, "ndim", 1) == 1
+        if isinstance(column, str | bytes | Mapping) or not is_list:
+            raise DataError(
+                f"Column {name!r} is a {type(column).__name__}, not a list of cells. For one case, use query."
+            )
+    if len(lengths := {len(column) for column in columns.values()}) > 1:
+        pairs = listing((name, len(column)) for name, column in columns.items())
+        raise DataError(f"The columns differ in length: {pairs}. Give each a cell for every row.")
+    return max(lengths, default=0)
 
 
-def _is_float(column: Any) -> bool:
-    return isinstance(column, np.ndarray) and column.dtype.kind == "f"
+def _labels(column: pd.Categorical) -> tuple[pa.Array, list[str]]:
+    """Codes, and categories as text, since Arrow and Polars cannot mix types."""
+    codes = column.codes
+    return pa.array(codes, mask=codes < 0 if codes.min(initial=0) < 0 else None), list(
+        map(str, column.categories.tolist())
+    )
 
 
-def _as_given(old: Any, new: "pd.Series[Any]") -> Any:
-    if isinstance(old, pd.Series):
-        return new.set_axis(old.index)
-    return new.to_numpy() if isinstance(old, np.ndarray) else new.tolist()
+def _to_arrow(column: Any) -> pa.Array:
+    if not isinstance(column, pd.Categorical):
+        return pa.array(column)
+    codes, labels = _labels(column)
+    return pa.DictionaryArray.from_arrays(codes, pa.array(labels, pa.string()), safe=False)
 
 
-def _filled(column: "pd.Series[Any]", where: Bools, values: Array) -> "pd.Series[Any]":
-    """Write values into a copy of a column, keeping its type if that can hold them."""
-    dtype = column.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        column = column.cat.add_categories(pd.Index(pd.unique(values)).difference(dtype.categories, sort=False))
-    elif isinstance(dtype, pd.ArrowDtype) and pa.types.is_dictionary(dtype.pyarrow_dtype):
-        return _filled(column.astype(pd.ArrowDtype(dtype.pyarrow_dtype.value_type)), where, values)
-    elif pd.api.types.is_string_dtype(column) and dtype != np.object_:
-        values = values.astype(str)
-    elif column.isna().all() and (values.dtype == object or dtype.kind != "f"):
-        return _put(pd.Series([None] * len(column), dtype=object), where, values).infer_objects()
-    elif dtype.kind in "iuf":
-        converted = pd.to_numeric(values, errors="coerce")
-        if np.isnan(converted).any():
-            return _put(column.astype(object), where, values)
-        values = converted
-        if dtype.kind == "f":
-            values = pd.Series(values).astype(dtype).to_numpy()
-        elif (values % 1).any():
-            column = column.astype("float64")
-    return _put(column, where, values)
-
-
-def _put(column: "pd.Series[Any]", where: Bools, values: Array) -> "pd.Series[Any]":
-    cells = column.array.copy()
-    cells[where] = values
-    return pd.Series(cells, dtype=column.dtype, copy=False)
+def _to_polars(name: str, column: Any) -> Any:
+    pl = sys.modules["polars"]
+    if not isinstance(column, pd.Categorical):
+        return pl.Series(name, column if isinstance(column, np.ndarray) else pa.array(column))
+    codes, labels = _labels(column)
+    return pl.Series(name, labels, pl.Enum(list(dict.fromkeys(labels)))).gather(pl.Series(codes))

@@ -28,6 +28,7 @@ class _Tally:
     words: set[str] = field(default_factory=set)
     first_word: tuple[int, str] = (0, "")
     is_whole: bool = True
+    has_leading_zero: bool = False
     largest: float = 0.0
 
     def add(self, cells: pa.Array) -> None:
@@ -48,6 +49,7 @@ class _Tally:
             self.numbers.update(numbers[:2000].tolist())
         if self.is_whole and not self.n_words:
             self.is_whole = not count(pc.match_substring_regex(cells, "[0-9][.eE]|[.][0-9]|[iI][nN][fF]"))
+            self.has_leading_zero |= bool(count(pc.match_substring_regex(cells, "^0[0-9]")))
             self.largest = max(self.largest, np.abs(numbers).max(initial=0.0))
 
     @property
@@ -61,16 +63,19 @@ class _Tally:
             return False
         return len(self.numbers) > _MANY_NUMBERS or self.n_words <= max(1, self.n_numbers // 100)
 
-    def type(self) -> pa.DataType:
-        if self.n_words:
+    def type(self, keep_zeros: bool) -> pa.DataType:
+        if self.n_words or (keep_zeros and self.is_whole and self.has_leading_zero):
             return pa.string()
         if self.is_whole and self.n_rows and self.n_numbers == self.n_rows and self.largest < 2.0**63:
             return pa.int64()
         return pa.string() if self.is_whole and self.largest >= _EXACT else pa.float64()  # long IDs keep their digits
 
 
-def column_types(source: Source, batches: Iterable[pa.RecordBatch]) -> dict[str, pa.DataType]:
-    """Each column's type. A stray word among numbers is an error, unless a model has no use for the column."""
+def column_types(source: Source, batches: Iterable[pa.RecordBatch], as_typed: bool = False) -> dict[str, pa.DataType]:
+    """Each column's type. A stray word among numbers is an error, unless a model has no use for the column.
+
+    Such a column stays text if it has leading zeros, and with `as_typed` so does any other.
+    """
     tallies = {
         name: _Tally()
         for name in source.names
@@ -91,7 +96,8 @@ def column_types(source: Source, batches: Iterable[pa.RecordBatch]) -> dict[str,
             remedy = "" if is_continuous else f" If the column is not numeric, {as_text(name)}."
             cause = f"{word!r} is not a number. Give a number, or leave the cell empty.{remedy}"
             raise source.located(CellError(row, name, cause))
-        types[name] = pa.float64() if is_continuous and tally.type() == pa.string() else tally.type()
+        kind = tally.type(keep_zeros=as_typed or (bool(source.variables) and name not in source.variables))
+        types[name] = pa.float64() if is_continuous and kind == pa.string() and not as_typed else kind
     return types
 
 

@@ -1,6 +1,7 @@
 """Tables written a frame at a time."""
 
 import gzip
+import io
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cgpdg.atomic import atomic_path
 from cgpdg.errors import FileError
 from cgpdg.tables.numerals import PLAIN
 
@@ -34,13 +36,12 @@ def write_table(frames: Iterable[Any], path: str | os.PathLike[str] | None, *, h
             sys.stdout.buffer.write(text)
         sys.stdout.buffer.flush()
         return
-    from cgpdg.atomic import atomic_path
-
     suffix = output_format(path)
-    with atomic_path(Path(path)) as temporary, ExitStack() as stack:
-        file: Any = stack.enter_context(Path(temporary).open("wb"))
+    with atomic_path(path) as temporary, ExitStack() as stack:
+        file: Any = stack.enter_context(temporary.open("wb"))
         if suffix == ".parquet":
-            return _write_parquet(tables, file)
+            _write_parquet(tables, file)
+            return
         if Path(path).suffix.lower() == ".gz":
             file = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
         for text in _delimited(tables, _SEPARATORS[suffix], header):
@@ -85,8 +86,6 @@ def _column(cells: Any) -> pa.Array:
 
 def _delimited(tables: Iterable[pa.Table], separator: str, header: bool) -> Iterator[memoryview]:
     """Polars prints numbers several times faster than Arrow or pandas."""
-    import io
-
     import polars as pl
 
     def printable(name: str, cells: pa.ChunkedArray) -> pl.Series:

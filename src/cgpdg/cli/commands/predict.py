@@ -1,0 +1,44 @@
+"""`cgpdg predict`: the posteriors of every row of a table."""
+
+from typing import Annotated, Any
+
+import typer
+
+from cgpdg.cli import common
+from cgpdg.errors import DataError, listing
+
+
+def command(
+    model: common.ModelArgument,
+    table: common.TableArgument,
+    output: common.OutputOption = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option("--target", "-t", metavar="NAME", help="Predict this from the other columns. May be repeated."),
+    ] = None,
+    unknown: common.UnknownOption = "error",
+) -> None:
+    """Write the posteriors of each row of a table.
+
+    Columns that are not variables come first, as they were. A discrete X gets the columns X (its mode) and
+    X=state, a continuous Y gets Y (its mean) and Y.std, and the last column is log_evidence.
+    """
+    import pyarrow as pa
+
+    from cgpdg.cli.streaming import Passage
+    from cgpdg.inference.sheet import Sheet
+    from cgpdg.tables.writer import write_table
+
+    joint = common.open_joint_model(model)
+    targets = [common.variable_name(joint, name) for name in target] if target else None
+    source = common.open_source(table, joint)
+    carried = [name for name in source.names if name not in source.variables]
+
+    def answered(rows: pa.Table) -> Any:
+        answers = joint.predict(rows, targets, unknown=unknown).to_frame()
+        if clashing := sorted(set(carried).intersection(answers.column_names)):
+            raise DataError(f"{table} has columns named like answers: {listing(clashing)}. Rename or drop them.")
+        return pa.table(rows.select(carried).columns + answers.columns, names=carried + answers.column_names)
+
+    n_columns = len(carried) + Sheet({name: joint.variables[name] for name in targets or joint.variables}).height
+    write_table(Passage(source, output, n_columns).results("Predicting", answered), output)

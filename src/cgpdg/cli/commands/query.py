@@ -1,0 +1,139 @@
+"""`cgpdg query`: the posteriors of one case."""
+
+import json
+import math
+import sys
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from cgpdg.cli import common
+from cgpdg.errors import DataError, Notice, notify
+
+_BAR = 30
+_FEW_DRAWS = 100
+
+
+def command(
+    model: common.ModelArgument,
+    evidence: common.EvidenceArgument = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option("--target", "-t", metavar="NAME", help="Show only this variable. May be repeated."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, at full precision.")] = False,
+    do: Annotated[
+        list[str] | None,
+        typer.Option("--do", metavar="NAME=VALUE", help="Set a network's variable from outside. May be repeated."),
+    ] = None,
+    assume_causal: Annotated[
+        bool, typer.Option("--assume-causal", help="Allow --do on a network whose arcs were learned.")
+    ] = False,
+    most_probable: Annotated[
+        bool, typer.Option("--most-probable", help="Show the likeliest configuration, not each posterior.")
+    ] = False,
+    estimate: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Approximate, from N weighted draws, with standard errors."),
+    ] = None,
+    seed: common.SeedOption = None,
+) -> None:
+    """Show the posterior of every variable, given the evidence."""
+    import cgpdg
+
+    if most_probable and estimate:
+        raise DataError("--most-probable is exact, and cannot be estimated. Give only one of it and --estimate.")
+    joint = common.open_joint_model(model)
+    interventions = _interventions(joint, do or [])
+    if interventions:
+        if not isinstance(joint, cgpdg.Network):
+            raise DataError(f"--do needs the arcs of a Bayesian network, and {model} is a {type(joint).__name__}.")
+        joint = joint.do(interventions, assume_causal=assume_causal)
+    given = common.parse_evidence(joint, evidence)
+    names = [common.variable_name(joint, name) for name in target] if target else list(joint.variables)
+    result: dict[str, Any] = {"given": {name: _plain(value) for name, value in given.items()}}
+    if interventions:
+        result["do"] = interventions
+    if most_probable:
+        values = joint.most_probable(given)
+        result["most_probable"] = {name: values[name] for name in names}
+    elif estimate:
+        result |= _estimated(cgpdg.likelihood_weighting(joint, given, n=estimate, seed=seed), names)
+    else:
+        posterior = joint.query(given)
+        result |= {"log_evidence": posterior.log_evidence, "variables": {n: _answer(posterior[n]) for n in names}}
+    if as_json:
+        print(json.dumps(result, indent=2))
+    else:
+        print(common.printable("\n".join(_lines(result))))
+
+
+def _interventions(model: Any, words: list[str]) -> dict[str, Any]:
+    from cgpdg.evidence import Between, Likelihood, OneOf
+
+    interventions: dict[str, Any] = common.parse_evidence(model, words)
+    for name, value in interventions.items():
+        if isinstance(value, OneOf | Between):
+            raise DataError(f"--do cannot set {name!r} to {value}. Give one value, or each state's probability.")
+        if isinstance(value, Likelihood):
+            interventions[name] = dict(value.weights)
+    return interventions
+
+
+def _plain(value: object) -> object:
+    return value if isinstance(value, str | int | float) else repr(value)
+
+
+def _answer(answer: Any) -> dict[str, Any]:
+    if hasattr(answer, "states"):
+        return {"states": answer.states, "probabilities": answer.probabilities.tolist()}
+    return {"mean": answer.mean, "variance": answer.variance, "std": answer.std}
+
+
+def _estimated(estimate: Any, names: list[str]) -> dict[str, Any]:
+    import numpy as np
+
+    if (worth := estimate.effective_sample_size) < _FEW_DRAWS:
+        notify(Notice(f"The draws are worth only {worth:.3g} independent ones, which is too few to trust. Draw more."))
+    errors = {name: np.asarray(estimate.standard_error(name)).tolist() for name in names}
+    answers = {name: _answer(estimate[name]) | {"standard_error": errors[name]} for name in names}
+    return {"log_evidence": estimate.log_evidence, "effective_sample_size": worth, "variables": answers}
+
+
+def _lines(result: dict[str, Any]) -> Iterator[str]:
+    for key in ("do", "given"):
+        if result.get(key):
+            yield f"{key.title()} " + ", ".join(f"{name}={value}" for name, value in result[key].items())
+    if result["given"] and "log_evidence" in result:
+        yield f"Log evidence {result['log_evidence']:.7g}"
+    if "effective_sample_size" in result:
+        yield f"Estimated, with an effective sample size of {result['effective_sample_size']:,.0f}"
+    if result["given"] or "do" in result or "effective_sample_size" in result:
+        yield ""
+    answers = result.get("variables") or result["most_probable"]
+    width = max(map(len, answers))
+    if "most_probable" in result:
+        for name, value in answers.items():
+            yield f"{name:{width}}  {f'{value:.10g}' if isinstance(value, float) else value}"
+        return
+    state_width = max((len(str(state)) for answer in answers.values() for state in answer.get("states", ())), default=0)
+    for name, answer in answers.items():
+        for i, text in enumerate(_states(answer, state_width) if "states" in answer else [_moments(answer)]):
+            yield f"{'' if i else name:{width}}  {text}".rstrip()
+
+
+def _states(answer: dict[str, Any], width: int) -> Iterator[str]:
+    block = "█" if "utf" in (sys.stdout.encoding or "").lower() else "#"
+    for i, (state, probability) in enumerate(zip(answer["states"], answer["probabilities"], strict=True)):
+        number = f"{probability:.1e}" if 0 < probability < 1e-4 else f"{probability:.4f}"  # rare is not impossible
+        error = f" ± {answer['standard_error'][i]:.4f}" if "standard_error" in answer else ""
+        yield f"{state!s:{width}}  {number:7}{error} {block * round(_BAR * probability)}"
+
+
+def _moments(answer: dict[str, Any]) -> str:
+    mean, std = answer["mean"], answer["std"]
+    # A mean far from 0 needs more digits before those that its spread can move.
+    digits = 6 + max(0, math.ceil(math.log10(abs(mean)) - math.log10(std)) - 2) if mean and std else 10
+    error = f" ± {answer['standard_error']:.2g}" if "standard_error" in answer else ""
+    return f"mean {mean:.{min(digits, 15)}g}{error}, std {std:.5g}"

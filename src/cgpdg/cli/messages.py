@@ -1,0 +1,72 @@
+"""Errors, notices and news of compilation, each as one line on standard error."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from cgpdg.cli.common import printable, run
+from cgpdg.errors import CellError, Error, ImpossibleRows, Notice
+
+ROWS_NAMED = 12
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Run a command. Each notice is said once, and a user's mistake ends it with exit status 1."""
+    from numba.core import event
+
+    said: set[str] = set()
+    run.source = None
+
+    def say(text: str) -> None:
+        if text not in said:
+            said.add(text)
+            print(printable(text), file=sys.stderr, flush=True)
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if isinstance(message, ImpossibleRows):
+            message = impossible(message.rows[:ROWS_NAMED], len(message.rows))
+        say(f"{'Note' if isinstance(message, Notice) else 'Warning'}: {message}")
+
+    class Compiling(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            say("Compiling kernels for this machine. They are kept, so this wait comes only once.")
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with (
+        warnings.catch_warnings(action="always", category=Notice),
+        event.install_listener("numba:compile", Compiling()),
+    ):
+        warnings.showwarning = show
+        try:
+            yield
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise  # Typer ends quietly
+        except (Error, OSError, MemoryError) as error:
+            say(f"Error: {_explained(error)}")
+            raise typer.Exit(1) from None
+
+
+def impossible(first_rows: list[int], n_rows: int) -> Notice:
+    """The notice of impossible rows, with the open table's own lines."""
+    if run.source is None:
+        return ImpossibleRows(first_rows)
+    places = ", ".join(map(str, run.source.places(first_rows)))
+    more = f" and {n_rows - len(first_rows):,} more" if n_rows > len(first_rows) else ""
+    where = f"{run.source.path}, {run.source.unit}{'s' * (n_rows > 1)} {places}{more}"
+    return Notice(f"{where}: the evidence is impossible under the model, so there is no answer for it.")
+
+
+def _explained(error: Exception) -> object:
+    if isinstance(error, CellError) and run.source is not None:
+        return run.source.located(error)
+    if isinstance(error, MemoryError) and not isinstance(error, Error):
+        return "The machine ran out of memory. Free some, or give a smaller job."
+    return str(error).replace("cgpdg.set_memory_limit", "--memory-limit")

@@ -1,0 +1,117 @@
+"""New values written into a copy of a column, which keeps its type wherever that can hold them.
+
+The values are an array of numbers, or a `Categorical` of states. A column is widened to hold all of the
+`Categorical`'s categories, used or not.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from cgpdg.arrays import Array, Bools
+from cgpdg.variables import spelling
+
+_TRUTHS = {"true": 1, "false": 0}
+
+
+def filled_pandas(cells: Any, where: Bools, values: Any) -> Any:
+    """A pandas array, filled."""
+    is_coded = isinstance(values, pd.Categorical)
+    cells, options = _widened(cells, values.categories.to_numpy(object) if is_coded else values)
+    cells = cells.copy()
+    if where.any():
+        cells[where] = options.take(values.codes) if is_coded else options
+    return cells
+
+
+def filled_arrow(cells: pa.Array | pa.ChunkedArray, where: Bools, values: Any) -> pa.Array:
+    """An Arrow array, filled."""
+    kind, plain = cells.type, without_views(cells)
+    is_coded = pa.types.is_dictionary(kind)
+    new = filled_pandas(plain.to_pandas().array if is_coded else pd.arrays.ArrowExtensionArray(plain), where, values)
+    try:
+        result = pa.array(new)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # Arrow cannot mix numbers and words
+        result = pa.array([None if pd.isna(cell) else _text(cell) for cell in new], pa.string())
+    result = result.combine_chunks() if isinstance(result, pa.ChunkedArray) else result
+    if is_coded and pa.types.is_dictionary(result.type):
+        index = max(kind.index_type, result.type.index_type, key=lambda integer: integer.bit_width)
+        labels = result.dictionary.cast(kind.value_type) if is_text(kind.value_type) else result.dictionary
+        return pa.DictionaryArray.from_arrays(result.indices.cast(index), labels, ordered=kind.ordered)
+    return result.cast(kind) if is_text(kind) else result
+
+
+def filled_list(cells: Array, where: Bools, values: Any) -> list[Any]:
+    """The cells of a list, filled."""
+    objects = cells.astype(object)
+    objects[where] = np.asarray(values, object)
+    return list(objects)
+
+
+def without_views(cells: Any) -> Any:
+    """An Arrow array with Polars' layout of text, which few functions take, changed to the usual one."""
+    kind = cells.type
+    if pa.types.is_dictionary(kind) and (pa.types.is_string_view(kind.value_type) or kind.index_type != pa.int32()):
+        labels = pa.large_string() if pa.types.is_string_view(kind.value_type) else kind.value_type
+        return cells.cast(pa.dictionary(pa.int32(), labels, kind.ordered))
+    return cells.cast(pa.large_string()) if pa.types.is_string_view(kind) else cells
+
+
+def _widened(cells: Any, options: Array) -> tuple[Any, Any]:
+    """The cells and the options, as pandas arrays of one type."""
+    dtype, kind = cells.dtype, getattr(cells.dtype, "pyarrow_dtype", None)
+    if kind is not None and pa.types.is_dictionary(kind):
+        cells, dtype, kind = pd.array(cells.__arrow_array__().to_pandas()), None, None
+    if isinstance(cells, pd.Categorical):
+        if options.dtype != object:  # a continuous variable
+            return _widened(cells.categories.array.take(cells.codes, allow_fill=True), options)
+        labels = np.asarray(_widened(cells.categories.array, options)[1])
+        new = pd.Index(pd.unique(labels)).difference(cells.categories, sort=False)
+        cells = cells.add_categories(new) if len(new) else cells
+        return cells, pd.Categorical.from_codes(cells.categories.get_indexer(pd.Index(labels)), dtype=cells.dtype)
+    if isinstance(dtype, pd.StringDtype) or (kind is not None and is_text(kind)):
+        is_numbers = options.dtype != object
+        texts = pa.array(options).cast(pa.string()).to_pandas() if is_numbers else list(map(_text, options))
+        return cells, pd.array(texts, dtype)
+    if kind is not None and pa.types.is_null(kind):
+        holder = pd.arrays.ArrowExtensionArray(pa.array(list(map(_text, options)) if _is_mixed(options) else options))
+        return holder.take(np.full(len(cells), -1), allow_fill=True), holder
+    numbers = options if options.dtype != object else np.array(list(map(_number, options)))
+    is_numeric = dtype.kind in "biuf" or (kind is not None and pa.types.is_decimal(kind))
+    if not is_numeric or isinstance(dtype, pd.SparseDtype) or np.isnan(numbers.astype(np.float64)).any():
+        return _objects(cells), _objects(options)
+    if dtype.kind != "f" and not _holds(np.dtype(dtype.numpy_dtype), numbers):
+        cells = cells.astype("Float64" if kind is None else "double[pyarrow]")
+    return cells, pd.array(numbers.astype(cells.dtype.numpy_dtype), cells.dtype)
+
+
+def _objects(cells: Any) -> Any:
+    return pd.arrays.NumpyExtensionArray(np.asarray(cells.astype(object)))
+
+
+def _holds(dtype: np.dtype[Any], numbers: Array) -> bool:
+    if dtype.kind not in "biu":
+        return False
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return bool(((numbers % 1 == 0) & (numbers >= low) & (numbers <= high)).all())
+
+
+def _number(state: object) -> Any:
+    value = spelling(state)
+    return _TRUTHS.get(value, math.nan) if isinstance(value, str) else value
+
+
+def _text(value: object) -> str:
+    return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _is_mixed(options: Array) -> bool:
+    return options.dtype == object and len(set(map(type, options))) > 1
+
+
+def is_text(kind: pa.DataType) -> bool:
+    """Whether an Arrow type is text, in any layout."""
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))

@@ -1,0 +1,136 @@
+"""Equal cells found from their bytes, several times faster than by pandas or Arrow, and without the GIL.
+
+Each cell becomes a key of two words, and a small hash table numbers the keys. A column with more keys than
+the table takes is left to the libraries.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cgpdg.arrays import Array, Ints
+from cgpdg.engine.jit import inlined, kernel
+
+MOST_GROUPS = 1024
+_SLOT_BITS = 13
+_ALL = np.uint64(2**64 - 1)
+_NO_NULLS = np.frombuffer(b"\xff", np.uint8)
+_LOW_BYTES = np.array([256**n - 1 for n in range(9)], np.uint64)
+_LONG = 16  # bytes of text that no longer fit in a key, beside their count
+
+
+def group(cells: Any, out: Ints) -> Ints | None:
+    """Write a group for each cell into `out`, and give each group's first row, or `None` if there are too many.
+
+    The cells of a group are equal, though two groups may be too. `cells` is a NumPy or Arrow array.
+    """
+    valid, skip = _NO_NULLS, 0
+    if isinstance(cells, np.ndarray):
+        # For Python objects these bytes are addresses, and a column mostly repeats the same few objects.
+        wide = cells if cells.dtype.itemsize == 8 else cells.astype(np.float64)
+        data: Any = wide.tobytes() if wide.dtype == object else np.ascontiguousarray(wide)
+        return _firsts(_group_words, _read_only(data, np.uint64), 1, valid, skip, out)
+    kind = cells.type
+    if pa.types.is_string(kind):
+        cells = cells.cast(pa.large_string())
+    elif pa.types.is_boolean(kind) or (_is_number(kind) and kind.bit_width < 64):
+        cells = cells.cast(pa.float64())
+    buffers = cells.buffers()
+    if cells.null_count and buffers[0] is not None:
+        valid, skip = _read_only(buffers[0], np.uint8), cells.offset
+    if pa.types.is_large_string(cells.type):
+        offsets = _read_only(buffers[1], np.int64)[cells.offset : cells.offset + len(cells) + 1]
+        text = buffers[2] if buffers[2] is not None and buffers[2].size >= 8 else bytes(buffers[2] or b"").ljust(8)
+        words = np.ndarray(len(text) - 7, "<u8", _read_only(text, np.uint8), strides=(1,))
+        return _firsts(_group_text, words, offsets, valid, skip, out)
+    if pa.types.is_string_view(kind) or _is_number(cells.type):
+        width = 2 if pa.types.is_string_view(kind) else 1  # a view holds short text, or says where long text is
+        return _firsts(_group_words, _read_only(buffers[1], np.uint64)[width * cells.offset :], width, valid, skip, out)
+    return None
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def _read_only(data: Any, dtype: type) -> Array:
+    """Each kind of array is one more compilation, so all are made alike."""
+    view: Array = np.frombuffer(data, dtype, memoryview(data).nbytes // np.dtype(dtype).itemsize)
+    view.flags.writeable = False
+    return view
+
+
+def _firsts(function: Any, *arguments: Any) -> Ints | None:
+    slots, keys = np.full(1 << _SLOT_BITS, -1, np.int16), np.empty((MOST_GROUPS, 3), np.uint64)
+    n_groups = function(*arguments, slots, keys)
+    return keys[:n_groups, 2].astype(np.intp) if n_groups < MOST_GROUPS else None
+
+
+@inlined
+def _null_mask(valid: Array, skip: int, row: int) -> np.uint64:
+    """All ones for a null cell, and else 0. Nulls fall at random, so a branch would be slow."""
+    bit = np.uint64(skip + row)
+    byte = valid[min(bit >> np.uint64(3), np.uint64(len(valid) - 1))]
+    return ((np.uint64(byte) >> (bit & np.uint64(7))) & np.uint64(1)) - np.uint64(1)
+
+
+@inlined
+def _number(first: np.uint64, second: np.uint64, row: int, slots: Array, keys: Array, n_groups: int) -> int:
+    """The group of a key, which is `n_groups` if the key is new."""
+    mixed = (first ^ (first >> np.uint64(32)) ^ second * np.uint64(0xC2B2AE3D27D4EB4F)) * np.uint64(0x9E3779B97F4A7C15)
+    slot = mixed >> np.uint64(64 - _SLOT_BITS)
+    while slots[slot] >= 0:
+        found = np.uint64(slots[slot])
+        if (keys[found, 0] ^ first) | (keys[found, 1] ^ second) == 0:
+            return int(np.int64(found))
+        slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+    slots[slot], keys[n_groups, 0], keys[n_groups, 1], keys[n_groups, 2] = n_groups, first, second, row
+    return n_groups
+
+
+@kernel
+def _group_words(words: Array, width: int, valid: Array, skip: int, out: Ints, slots: Array, keys: Array) -> int:
+    n_groups, has_second = 0, _ALL if width == 2 else np.uint64(0)
+    for row in range(len(out)):
+        null, at = _null_mask(valid, skip, row), np.uint64(row * width)
+        first, second = words[at], words[at + np.uint64(width - 1)] & has_second
+        out[row] = found = _number(first | null, second | null, row, slots, keys, n_groups)
+        if found == n_groups:
+            n_groups += 1
+            if n_groups == MOST_GROUPS:
+                break
+    return n_groups
+
+
+@inlined
+def _text_word(words: Array, start: int, length: int) -> np.uint64:
+    """Up to eight bytes of text, read without passing the buffer's end."""
+    at = min(start, len(words) - 1)
+    word: np.uint64 = words[np.uint64(at)] >> np.uint64(8 * (start - at) & 63)
+    return word & _LOW_BYTES[np.uint64(max(min(length, 8), 0))]  # type: ignore[no-any-return]
+
+
+@kernel
+def _group_text(words: Array, offsets: Ints, valid: Array, skip: int, out: Ints, slots: Array, keys: Array) -> int:
+    n_groups = 0
+    for row in range(len(out)):
+        null, start = _null_mask(valid, skip, row), offsets[row]
+        length = offsets[row + 1] - start
+        first = _text_word(words, start, length) if length < _LONG else np.uint64(row)
+        second = _text_word(words, start + 8, length - 8) | np.uint64(min(length, _LONG)) << np.uint64(56)
+        if length >= _LONG:  # long text is a group of its own
+            second = _ALL - np.uint64(1)
+        out[row] = found = _number(first | null, second | null, row, slots, keys, n_groups)
+        if found == n_groups:
+            n_groups += 1
+            if n_groups == MOST_GROUPS:
+                break
+    return n_groups
+
+
+@kernel
+def look_up(positions: Ints, table: Ints, out: Ints) -> None:
+    """`out[:] = table[positions + 1]`, where `out` may be `positions` itself."""
+    for row in range(len(out)):
+        out[row] = table[np.uint64(positions[row] + 1)]

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import cgpdg
 from cgpdg import Discrete, ImpossibleEvidenceError
+from cgpdg.engine import run
 from tests import models
 from tests.oracle import Truth, worlds
 
@@ -139,3 +140,20 @@ def test_reduction_keeps_the_distribution(rng):
     case, truth = possible_case(rng, graph)
     close(Truth(graph.reduce(), case).log_evidence, truth.log_evidence)
     assert graph.reduce().n_nodes <= graph.n_nodes
+
+
+@every_kind
+@given(rng=models.generators)
+def test_wide_arithmetic_gives_the_same_answers(make, rng):
+    model = make(rng)
+    case, truth = possible_case(rng, model)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(run, "_unsure", lambda out: np.arange(out.shape[1]))
+        posterior, best = model.query(case), model.most_probable(case)
+    close(posterior.log_evidence, truth.log_evidence)
+    close(truth.mode_probability(best), truth.mode_probability())
+    for name in model.variables:
+        if name in truth.continuous:
+            close([posterior[name].mean, posterior[name].variance], [moment.item() for moment in truth.moments(name)])
+        else:
+            close(posterior[name].probabilities, truth.probabilities(name))

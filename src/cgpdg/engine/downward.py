@@ -103,7 +103,7 @@ def _flows(
         if not wanted[start] or (start > 0 and not tables.layers[start].link):
             continue
         if start == 0:
-            put(inflows, 0, lift(work, source))
+            put(inflows, 0, over(lift(work, source), get(work, tables.layers[0].node_slot)))
         else:
             _inflows_from_pairs(tables, tables.layers[start], work, inflows)
         # A direct child comes next, while its inflows are at hand.

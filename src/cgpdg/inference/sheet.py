@@ -18,7 +18,7 @@ class Sheet:
         self.targets = targets
         sizes = [len(variable.states) if isinstance(variable, Discrete) else 2 for variable in targets.values()]
         bounds = FIRST_ANSWER + starts(sizes)
-        self.firsts, self.height = bounds[:-1], int(bounds[-1])
+        self.firsts, self.sizes, self.height = bounds[:-1], np.diff(bounds), int(bounds[-1])
         self.rows = dict(zip(targets, map(slice, bounds.tolist(), bounds[1:].tolist()), strict=True))
         self.means = [self.rows[name].start for name, v in targets.items() if not isinstance(v, Discrete)]
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cgpdg.arrays import Array, Bools, Ints, starts
-from cgpdg.engine.buckets import FULL, IMPOSSIBLE, UNDERFLOW, Buckets, Spare, compile_buckets
+from cgpdg.arrays import Array, Bools, Floats, Ints, starts
+from cgpdg.engine.buckets import BUILD, FLOW, FULL, SEND, UNDERFLOW, Buckets, Spare, compile_buckets
 from cgpdg.engine.circuit import Circuit
 from cgpdg.engine.domains import Domains, Product, narrow
 from cgpdg.engine.flat import Flat
@@ -153,54 +153,57 @@ class Plan:
 
     def compile(self) -> "Compiled | None":
         """The graph, not yet merged, or `None` if the allowed states are impossible."""
-        outcome, log_total, flat, buckets, contexts = self._eliminate(
-            int(min(memory_limit() / _BYTES_PER_CELL, 2**31 - 1))
-        )
-        if outcome == FULL:
-            check_memory(max(self.most_memory, 2 * memory_limit()), "At worst, exact inference", _REMEDY)
-        return None if outcome == IMPOSSIBLE else Compiled(self, flat, buckets, contexts, log_total)
+        log_total, flat, buckets, spare = self._eliminate(BUILD)
+        if log_total == -np.inf:
+            return None
+        return Compiled(self, flat, buckets._replace(pool=np.empty(0)), spare.contexts, log_total)
 
     def log_total(self) -> float:
-        """The log of the product's sum over the allowed states, without building a node."""
-        return self._eliminate(1)[1]
+        """The log of the product's sum over the allowed states."""
+        return self._eliminate(SEND)[0]
 
-    def _eliminate(self, room: int) -> tuple[int, float, Flat, Buckets, Ints]:
-        check_memory(self.memory, f"Exact inference, with tables of {self.size:.3g} entries,", _REMEDY)
+    def marginals(self) -> tuple[float, Floats]:
+        """`log_total`, and the probability of each state (laid out by `first_state`) given the allowed ones."""
+        log_total, _, _, spare = self._eliminate(FLOW)
+        domains, owners = self.domains, self.compiler.variable_of
+        places = np.flatnonzero(spare.flows[: len(owners)])
+        probabilities = np.zeros(len(owners))
+        probabilities[domains.first[owners[places]] + domains.choices[places]] = spare.flows[places]
+        return log_total, probabilities
+
+    def _eliminate(self, goal: int) -> tuple[float, Flat, Buckets, Spare]:
+        if 64 * self.size > memory_limit():
+            check_memory(self.memory, f"Exact inference, with tables of {self.size:.3g} entries,", _REMEDY)
         buckets, parents = self._buckets()
         states = self.compiler.states[buckets.variables]
         states[0] = 1
-        contexts = np.diff(buckets.offsets[: len(states) + 1])
-        cells = contexts * states
+        contexts = buckets.offsets[1 : len(states) + 1] - buckets.offsets[: len(states)]
+        room = int(min(memory_limit() / _BYTES_PER_CELL, 2**31 - 1)) if goal == BUILD else 1
+        cells, (nodes, first_value, first_entry) = contexts * states, np.zeros((3, len(states)), np.int64)
         values, entries = (
             np.empty(min(cells.sum(), room)),
             np.empty(min(1 + cells[parents[1:]].sum(), 2 * room), np.int32),
         )
-        flat = Flat(
-            parents,
-            np.zeros_like(states),
-            states,
-            np.zeros_like(states),
-            np.zeros_like(states),
-            values,
-            entries,
-        )
-        n_inputs, widths = np.diff(buckets.first_input), np.diff(buckets.first_scope)
+        values[0], entries[0], nodes[0] = 1, 0, 1
+        flat = Flat(parents, nodes, states, first_value, first_entry, values, entries)
+        most_inputs, widest = np.diff(buckets.first_input)[1:].max(initial=0), np.diff(buckets.first_scope).max()
         spare = Spare(
-            np.zeros(widths.max() + 1, np.int64),
-            np.empty(n_inputs.max(), np.int64),
-            np.empty((n_inputs * widths[: len(states)]).max(), np.int64),
-            np.empty(states.max()),
-            np.empty(contexts.max(), np.int32),
-            np.empty(contexts.sum(), np.int32),
+            digits=np.zeros(widest + 1, np.int64),
+            places=np.empty(most_inputs, np.int64),
+            jumps=np.empty(most_inputs * widest, np.int64),
+            row=np.empty(states.max() + 3),
+            lows=np.empty(len(buckets.offsets)),
+            numbers=np.empty(contexts.max() * (goal == BUILD), np.int32),
+            contexts=np.empty(contexts.sum() * (goal == BUILD), np.int32),
+            flows=np.zeros(len(self.domains.choices) + contexts.sum() * (goal == FLOW)),
         )
-        outcome, log_total = compile_buckets(
-            self.compiler.product, self.domains, buckets, flat, spare, not self.children_first
-        )
+        product, strict = self.compiler.product, not self.children_first
+        outcome, log_total = compile_buckets(product, self.domains, buckets, flat, spare, goal, strict)
         if outcome == UNDERFLOW:
-            raise UnderflowError(
-                "The factors give some states odds below 1e-290. Bring their values closer, or make them 0."
-            )
-        return outcome, log_total, flat, buckets._replace(pool=np.empty(0)), spare.contexts
+            raise UnderflowError("The factors give some states odds below 1e-290. Bring their values closer, or use 0.")
+        if outcome == FULL:
+            check_memory(max(self.most_memory, 2 * memory_limit()), "At worst, exact inference", _REMEDY)
+        return log_total, flat, buckets, spare
 
     def _buckets(self) -> tuple[Buckets, Ints]:
         order, product = self.order, self.compiler.product
@@ -230,7 +233,7 @@ class Plan:
             first_input,
             by_home,
             offsets,
-            np.empty(offsets[-1]),
+            np.zeros(offsets[-1] + 3),
         )
         return buckets, homes[:n_layers].copy()
 

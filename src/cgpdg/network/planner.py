@@ -11,8 +11,8 @@ from typing import TypeVar
 import numpy as np
 
 from cgpdg.arrays import Bools, Floats
-from cgpdg.engine.downward import LOG_EVIDENCE, MATCHES
-from cgpdg.engine.layout import WIDTH
+from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE, MATCHES
+from cgpdg.engine.layout import MISSING, WIDTH
 from cgpdg.errors import ModelError, TooLargeError
 from cgpdg.inference.runner import Runner
 from cgpdg.inference.sheet import Sheet
@@ -27,6 +27,7 @@ from cgpdg.threads import parallel_map
 _T = TypeVar("_T")
 
 _COMPILE = 50e-9  # for each table entry
+_ABSORBED = 6e-9  # the same, where the graph is the posterior and is not stored
 _RUN = 12e-9  # for each edge and tile
 _PLAN, _PLAN_PER_VARIABLE = 4e-4, 5e-6
 _SMALL = 8  # a model whose compilation costs no more than so many plans is always compiled whole
@@ -96,10 +97,10 @@ class Planner:
         """Whether every marginal costs little more than the evidence's probability alone."""
         if self._whole_will_do(1):
             return True
-        everything = min(self._whole_cost(1), self._cost(self._relevance.plan(case, sheet.targets), 1))
+        everything = min(self._whole_cost(1), self._row_cost(case, self._relevance.plan(case, sheet.targets)))
         if everything < 3 * self._plan_cost:
             return True
-        return everything < 2 * self._cost(self._relevance.plan(case, ()), 1)
+        return everything < 2 * self._row_cost(case, self._relevance.plan(case, ()))
 
     @cached_property
     def _relevance(self) -> Relevance:
@@ -150,7 +151,8 @@ class Planner:
     def _together(self, coded: Coded, sheet: Sheet, out: Floats, offset: int) -> None:
         """One graph for all rows or, if that is too large, one for each half of the targets and its ancestors."""
         try:
-            self.solver(coded, sheet.targets).marginals(coded, sheet, out, offset)
+            if not (coded.n_rows == 1 and self._read_off(coded, sheet, out[:, offset])):
+                self.solver(coded, sheet.targets).marginals(coded, sheet, out, offset)
         except TooLargeError:
             if len(sheet.targets) < 2 or self._cost(self._relevance.plan(coded, ()), 1) == math.inf:
                 raise
@@ -160,6 +162,36 @@ class Planner:
                 rows = np.r_[MATCHES, LOG_EVIDENCE, sheet.rows[half[0]].start : sheet.rows[half[-1]].stop]
                 out[rows, columns] = self._answers(coded, part)[:, : coded.n_rows]
 
+    def _read_off(self, case: Coded, sheet: Sheet, out: Floats) -> bool:
+        """Answer one row from its plan alone, if that absorbs all its evidence and is the cheapest way."""
+        if not self._absorbs(case):
+            return False
+        plan = self._relevance.plan(case, sheet.targets)
+        if plan is None or self._whole_cost(1) < self._row_cost(case, plan):
+            return False
+        try:
+            plan.improve(0.05)
+            log_total, probabilities = plan.marginals() if sheet.targets else (plan.log_total(), np.empty(0))
+        except UnderflowError:
+            return False
+        self._spent += plan.size * _ABSORBED
+        out[MATCHES], out[LOG_EVIDENCE] = 0, log_total - self.log_partition
+        firsts = self.compiler.first_state[[self.compiler.ids[name] for name in sheet.targets]]
+        places = np.arange(FIRST_ANSWER, sheet.height) + (firsts - sheet.firsts).repeat(sheet.sizes)
+        out[FIRST_ANSWER:] = probabilities[places] if log_total > -math.inf else np.nan
+        return True
+
+    def _absorbs(self, case: Coded) -> bool:
+        return not self.factors.regressions and bool((case.codes >= MISSING).all())
+
+    def _row_cost(self, case: Coded, plan: Plan | None) -> float:
+        cost = self._cost(plan, 1)
+        return (
+            min(cost, self._plan_cost + plan.size * _ABSORBED)
+            if plan and cost < math.inf and self._absorbs(case)
+            else cost
+        )
+
     def _rows_apart_are_cheaper(self, coded: Coded, sheet: Sheet) -> bool:
         together, floor = self._whole_cost(coded.n_rows), 2 * self._plan_cost * coded.n_rows
         if together > floor:
@@ -167,7 +199,8 @@ class Planner:
         if together < floor or together == math.inf:
             return together == math.inf
         probes = np.unique(np.linspace(0, coded.n_rows - 1, _PROBES).astype(int))
-        costs = [self._cost(self._relevance.plan(coded.take(row[None]), sheet.targets), 1) for row in probes]
+        cases = [coded.take(row[None]) for row in probes]
+        costs = [self._row_cost(case, self._relevance.plan(case, sheet.targets)) for case in cases]
         return (self._plan_cost + sum(costs) / len(costs)) * coded.n_rows < together
 
     def _complete_rows(self, coded: Coded) -> Bools:

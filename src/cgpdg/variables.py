@@ -1,6 +1,7 @@
 """The two kinds of variable."""
 
 import math
+import unicodedata
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,10 +16,10 @@ State = str | int | float | bool
 
 
 def spelling(value: object) -> Hashable:
-    """What is left of a name or a state once case, outer spaces and number formats are set aside."""
+    """What is left of a name or a state once case, outer spaces, Unicode forms and number formats are set aside."""
     if isinstance(value, int) and not isinstance(value, bool):
         return value
-    text = str(value).strip().casefold()
+    text = unicodedata.normalize("NFKC", str(value)).strip().casefold()
     if "_" not in text:  # Python would read 1_2 as 12
         for number in (int, float):
             try:

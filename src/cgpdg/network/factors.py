@@ -80,7 +80,7 @@ class Factors:
                 factors._add_regression(ids[name], scope, distribution, ids)
             elif (
                 isinstance(distribution, Categorical)
-                or np.prod([float(len(e)) for e in distribution.effects.values()]) <= _SMALL_TABLE
+                or math.prod(map(len, distribution.effects.values())) <= _SMALL_TABLE
             ):
                 factors.add_table([*scope, ids[name]], distribution.probabilities, ids[name])
             else:

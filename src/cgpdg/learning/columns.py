@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from cgpdg.errors import DataError, ModelError, Notice, listing, notify, unknown
+from cgpdg.errors import DataError, ModelError, Notice, notify, unknown
 from cgpdg.learning.summaries import MOST_STATES, Summary, summarise
 from cgpdg.tables.encoder import match_columns
 from cgpdg.tables.frames import Frame

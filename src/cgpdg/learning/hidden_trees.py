@@ -1,0 +1,183 @@
+"""One member of a learned mixture: a tree of hidden variables, each with some of the columns below it.
+
+With a column at each place, this is a hidden Chow-Liu tree. With one place, it is a mixture of conditional
+Gaussians. The continuous columns of a place regress on each other, with a regression for each hidden state.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
+
+from cgpdg.arrays import Floats, Ints
+from cgpdg.engine.parts import ROOT_ENTRY, Block, Layer, Part
+from cgpdg.learning.expectation import Expected, Moments, expect
+from cgpdg.learning.source import Chunk
+from cgpdg.learning.survey import Survey, T
+from cgpdg.tables.coded import Coded
+from cgpdg.variables import Discrete, Variable
+
+_WIDEST_BLOCK = 40
+_TRACE = 0.1  # of a row: enough to keep an empty cluster in bounds
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The shape of a member."""
+
+    merged: float
+    """The share of the tree's links, strongest first, whose two ends share a place."""
+    size: int
+    """How many states each hidden variable has."""
+    joined: bool = False
+
+
+@dataclass(frozen=True)
+class HiddenTree:
+    """A member's variables, with the columns first, and its parts."""
+
+    variables: Mapping[str, Variable]
+    parts: Sequence[Part]
+    closeness: Mapping[int, Floats]
+    recipe: Recipe
+
+
+def plant(survey: Survey, chunk: Chunk, recipe: Recipe, rng: np.random.Generator) -> HiddenTree:
+    """A random member, fitted as if each hidden variable were a clustering of the surveyed rows near its place."""
+    noise = np.triu(rng.normal(0, T["noise"], survey.information.shape), 1)
+    strengths = (survey.information + 1 / len(survey.weights)) * np.exp(noise + noise.T)
+    places, parents, blocks = _places(strengths, recipe, survey)
+    hidden = _hidden_names(len(places), survey.variables)
+    related = -np.expm1(-2 * survey.information)
+    labelled, parts = chunk[0].widened(hidden), list[Part]()
+    layers: list[int] = []
+    closeness = {-1: np.ones((1, 1))}
+    for p, (columns, parent) in enumerate(zip(places, parents, strict=True)):
+        emphasis = related[columns].max(axis=0) ** T["power"]
+        emphasis[columns] = T["own"] * (rng.gamma(T["gam"], 1 / T["gam"], len(columns)) if T.get("gam") else 1)
+        if T.get("rel"):
+            emphasis[columns] *= (related[columns].max(axis=1) + 0.02) ** T["rel"] * 2
+        labelled.column(hidden[p])[:], closeness[len(parts)] = survey.clusters(emphasis, recipe.size, rng)
+        entry = ROOT_ENTRY if parent < 0 else _by_state(parts[layers[parent]].n_nodes, recipe.size)
+        uniform = np.full((entry.max() + 1, recipe.size), 1 / recipe.size)
+        layers.append(len(parts))
+        parts.append(Layer(len(survey.variables) + p, layers[parent] if parent >= 0 else -1, entry, uniform))
+        below = _by_state(len(uniform), recipe.size)
+        for j in columns:
+            if j in survey.margins:
+                parts.append(Layer(j, layers[p], below, np.tile(survey.margins[j], (recipe.size, 1))))
+        for block in np.unique(blocks[columns]):
+            if members := [j for j in columns if blocks[j] == block and j not in survey.margins]:
+                parts.append(_independent(members, layers[p], below, labelled, hidden[p], survey))
+    tree = HiddenTree(
+        {**survey.variables, **dict.fromkeys(hidden, Discrete(range(recipe.size)))}, parts, closeness, recipe
+    )
+    for _ in range(T.get("fixed", 1)):
+        tree = maximise(tree, expect(list(tree.variables), tree.parts, labelled, chunk[1]), survey)
+    return tree
+
+
+def _places(strengths: Floats, recipe: Recipe, survey: Survey) -> tuple[list[list[int]], list[int], Ints]:
+    """The columns at each place, each place's parent, which comes before it, and a block for each column."""
+    n = len(strengths)
+    is_continuous = np.array([j not in survey.margins for j in range(n)])
+    if recipe.joined:
+        strengths = strengths + 100 * np.outer(is_continuous, is_continuous)
+    tree = minimum_spanning_tree(-np.triu(strengths, 1)).tocoo()
+    links = [(int(tree.row[i]), int(tree.col[i])) for i in np.argsort(tree.data, kind="stable")]
+    groups, blocks = DisjointSet(range(n)), DisjointSet(range(n))
+    for a, b in links[: max(round(recipe.merged * len(links)), recipe.joined * max(is_continuous.sum() - 1, 0))]:
+        groups.merge(a, b)
+        if is_continuous[[*blocks.subset(a), *blocks.subset(b)]].sum() <= _WIDEST_BLOCK:
+            blocks.merge(a, b)
+    order, above = breadth_first_order(tree, int(strengths.sum(axis=0).argmax()), directed=False)
+    place_of: dict[int, int] = {}
+    places: list[list[int]] = []
+    parents = []
+    for j in order.tolist():
+        if place_of.setdefault(groups[j], len(places)) == len(places):
+            places.append([])
+            parents.append(place_of[groups[above[j]]] if above[j] >= 0 else -1)
+        places[place_of[groups[j]]].append(j)
+    return places, parents, np.array([blocks[j] for j in range(n)])
+
+
+def _hidden_names(count: int, taken: Mapping[str, Variable]) -> list[str]:
+    prefix = "hidden "
+    while any(name.casefold().startswith(prefix) for name in taken):
+        prefix = f"_{prefix}"
+    return [f"{prefix}{i}" for i in range(count)]
+
+
+def _by_state(n_nodes: int, n_states: int) -> Ints:
+    """Edges that lead to a node for each state."""
+    return np.tile(np.arange(n_states, dtype=np.int32), (n_nodes, 1))
+
+
+def _independent(members: list[int], parent: int, entry: Ints, rows: Coded, hidden: str, survey: Survey) -> Block:
+    """A full chain of regressions with no weights yet, and each copy at its cluster's filled cells."""
+    size, names = entry.shape[1], list(survey.variables)
+    means, stds = np.empty((2, size, len(members)))
+    for place, j in enumerate(members):
+        seen = ~np.isnan(rows.column(names[j]))
+        gaps, clusters = rows.column(names[j])[seen] - survey.centres[j], rows.column(hidden)[seen]
+        counts = np.bincount(clusters, minlength=size) + _TRACE
+        shifts = np.bincount(clusters, gaps, size) / counts
+        squares = np.bincount(clusters, np.square(gaps - shifts[clusters]), size) + _TRACE * survey.spreads[j]
+        means[:, place], stds[:, place] = survey.centres[j] + shifts, np.sqrt(squares / counts + survey.floors[j])
+    arcs = np.column_stack(np.tril_indices(len(members), -1))
+    above, weights = np.arange(len(members)) - 1, np.zeros((size, len(arcs)))
+    return Block(tuple(members), parent, entry, above, arcs, means, weights, stds)
+
+
+def maximise(tree: HiddenTree, expected: Expected, survey: Survey) -> HiddenTree:
+    """The M step. Each hidden state's parameters shrink toward what is typical of all the states."""
+    parts: list[Part] = []
+    for part, counts, moments in zip(tree.parts, expected.counts, expected.moments, strict=True):
+        if isinstance(part, Block):
+            parts.append(_chain(part, counts, moments, survey, tree.closeness[part.parent]))
+            continue
+        margin = tree.closeness[part.parent] @ counts + 0.5 * T["far"]
+        smoothed = counts + margin * (
+            (
+                T["hleaf"] + tree.recipe.merged * (T["leaf"] - T["hleaf"])
+                if part.variable in survey.margins
+                else T["link"]
+            )
+            / margin.sum(axis=1, keepdims=True)
+        )
+        parts.append(replace(part, probabilities=smoothed / smoothed.sum(axis=1, keepdims=True)))
+    return replace(tree, parts=parts)
+
+
+def _chain(block: Block, counts: Floats, moments: Moments, survey: Survey, near: Floats) -> Block:
+    """Each copy's regressions, from a covariance whose scales and correlations are shrunk separately."""
+    (means, scatters), size = moments, len(block.variables)
+    floors, spreads = survey.floors[list(block.variables)], survey.spreads[list(block.variables)]
+    rows = counts[:, None]
+    squares = np.maximum(np.einsum("cjj->cj", scatters), 0.0) + rows * floors
+    pooled = np.minimum(squares.sum(axis=0) / counts.sum(), spreads + floors)
+    # A geometric mean over the neighbours, since a skewed column's widest state would swamp the rest.
+    local = near * (counts + 1e-9)
+    typical = np.exp(local @ np.log((squares + pooled) / (rows + 1)) / local.sum(axis=1, keepdims=True))
+    scales = np.sqrt((squares + T["nu0"] * typical) / (rows + T["nu0"]))
+    standard = scatters / scales[:, :, None] / scales[:, None, :]
+    overall = _shrunk(standard.sum(axis=0), counts.sum(), np.eye(size), T["ident"] * size)
+    around = _shrunk(np.tensordot(near, standard, 1), near @ counts, overall, T["loc"] * size)
+    own = _shrunk(standard, np.maximum(counts - 1, 0.0), around, T["nu"] + T["nud"] * size)
+    factors = np.linalg.cholesky(own + 1e-9 * np.eye(size))
+    stds = np.einsum("cjj->cj", factors)
+    residuals = np.tril(np.linalg.inv(factors / stds[:, None, :])) * scales[:, :, None] / scales[:, None, :]
+    return replace(
+        block,
+        intercepts=np.einsum("cjk,ck->cj", residuals, means),
+        weights=-residuals[:, block.arcs[:, 0], block.arcs[:, 1]],
+        stds=np.maximum(stds * scales, np.sqrt(floors)),
+    )
+
+
+def _shrunk(scatters: Floats, counts: Floats, target: Floats, imaginary_rows: float) -> Floats:
+    shrunk: Floats = (scatters + imaginary_rows * target) / (counts + imaginary_rows)[..., None, None]
+    return shrunk

@@ -1,0 +1,156 @@
+"""Training the members of a mixture on a sample in memory, and choosing their shapes on held-out rows."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import logsumexp
+
+from cgpdg.arrays import Floats
+from cgpdg.engine.downward import LOG_EVIDENCE
+from cgpdg.inference.runner import Runner
+from cgpdg.inference.solver import Solver
+from cgpdg.learning.em import Fitted, expectation_maximisation
+from cgpdg.learning.expectation import Expected, expect
+from cgpdg.learning.hidden_trees import HiddenTree, Recipe, maximise, plant
+from cgpdg.learning.source import Chunk, pad
+from cgpdg.learning.survey import Survey, T
+from cgpdg.threads import parallel_map
+from cgpdg.variables import Discrete, Variable
+
+_BATCH_ROWS = 2048
+_HELD_OUT_SHARE, _MOST_HELD_OUT, _ENOUGH_HELD_OUT = 0.2, 3000, 150
+_LEAST_SHARE = 0.08
+
+
+class Nursery:
+    """Trains members on some rows, which are in random order."""
+
+    def __init__(self, variables: Mapping[str, Variable], chunk: Chunk) -> None:
+        self._chunk, self.survey = chunk, Survey(variables, chunk)
+        n_batches = max(round(chunk[0].n_rows / T.get("batch", _BATCH_ROWS)), 1)
+        self._batches = [subset(chunk, rows) for rows in np.array_split(np.arange(chunk[0].n_rows), n_batches)]
+
+    def train(self, recipe: Recipe, rng: np.random.Generator, deadline: float) -> HiddenTree:
+        """A member, after a fixed number of EM steps. Stopping early is part of what keeps it from overfitting.
+
+        With many rows, each step sees one batch, and blends its statistics with those of the steps before.
+        """
+        batches, blend = itertools.cycle(self._batches), list[Expected]()
+
+        def step(tree: HiddenTree) -> tuple[Expected, float]:
+            coded, weights = next(batches)
+            new = expect(list(tree.variables), tree.parts, coded, weights) * (self._chunk[1].sum() / weights.sum())
+            fresh = T.get("fresh", 0.5)
+            blend[:] = [blend[0] * (1 - fresh) + new * fresh if blend and len(self._batches) > 1 else new]
+            return blend[0], new.log_likelihood
+
+        improve = partial(maximise, survey=self.survey)
+        steps = max(T["steps"], T.get("epochs", 4) * len(self._batches))
+        start = plant(self.survey, self._chunk, recipe, rng)
+        fitted = expectation_maximisation(
+            start, step, improve, max_iterations=steps - 1, tolerance=-math.inf, deadline=deadline
+        )
+        return improve(fitted.parameters, fitted.statistics)
+
+    def train_all(
+        self, recipes: list[Recipe], rng: np.random.Generator, deadline: float, tell: Callable[[int], None]
+    ) -> list[HiddenTree]:
+        """A member for each recipe in turn, on all threads, until the deadline. The first is always trained."""
+        generators, trees = rng.spawn(len(recipes)), list[HiddenTree]()
+
+        def job(i: int) -> HiddenTree | None:
+            return None if i and time.monotonic() > deadline else self.train(recipes[i], generators[i], deadline)
+
+        for tree in itertools.takewhile(bool, parallel_map(job, range(len(recipes)))):
+            assert tree is not None
+            trees.append(tree)
+            tell(len(trees))
+        return trees
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The recipes that held-out rows gave a share to, and the members that they were tried with."""
+
+    shares: dict[Recipe, float]
+    trees: list[HiddenTree]
+    history: tuple[float, ...] = ()
+    """The held-out log likelihood of a row, as EM fitted the shares."""
+
+
+def recipes_for(variables: Mapping[str, Variable], n_rows: float) -> list[Recipe]:
+    """The shapes worth trying. Hidden variables grow with the rows, unless the table is too wide to afford it."""
+    states = [len(v.states) for v in variables.values() if isinstance(v, Discrete)]
+    n_continuous = len(variables) - len(states)
+    affordable = max(8.0, 40_000 / (sum(states) + n_continuous * min(n_continuous + 4, 44)))
+    classes, links = math.sqrt(n_rows), n_rows ** (1 / 3)
+    shapes = [(1, classes / 2), (0, links), (0.6, 1.5 * links), (1, 2 * classes), (0, links / 2), (1, links / 2.5)]
+    if n_rows > 5000:
+        shapes[4] = (0, links * 1.6)
+    recipes = (Recipe(merged, round(max(2, min(size, affordable if merged == 1 else 48)))) for merged, size in shapes)
+    return list(dict.fromkeys(recipes))
+
+
+def choose(
+    variables: Mapping[str, Variable],
+    sample: Chunk,
+    rng: np.random.Generator,
+    deadline: float,
+    progress: Callable[[str], None],
+) -> Choice:
+    """Try each recipe, and weigh them as a mixture on held-out rows. A small table gives several random splits."""
+    coded, weights = sample[0], sample[1][: sample[0].n_rows]
+    recipes = recipes_for(variables, min(weights.sum(), 10 * coded.n_rows))
+    share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / coded.n_rows)
+    trees, logs, held_weights = list[HiddenTree](), np.empty((len(recipes), 0)), np.empty(0)
+    for _ in range(3):
+        # A row that stands for many is split between the two sides.
+        copies = np.minimum(np.ceil(weights), 1e15).astype(np.int64)
+        held = weights * (rng.binomial(copies, share) / copies)
+        if not held.any() or np.count_nonzero(weights - held) < 2:
+            continue
+        nursery = Nursery(variables, subset((coded, weights - held), np.flatnonzero(weights - held)))
+        tried = nursery.train_all(recipes, rng, deadline, lambda n: progress(f"trying shape {n} of {len(recipes)}"))
+        if len(tried) < len(recipes) and trees:
+            break
+        recipes, trees, rows = recipes[: len(tried)], trees + tried, coded.take(np.flatnonzero(held))
+        scores = [Solver([Runner.of(list(t.variables), t.parts)]).answers(rows)[LOG_EVIDENCE] for t in tried]
+        logs, held_weights = np.hstack([logs[: len(tried)], scores]), np.append(held_weights, held[held > 0])
+        if held_weights.sum() >= _ENOUGH_HELD_OUT or time.monotonic() > deadline:
+            break
+    if not trees:
+        return Choice({recipes[0]: 1.0}, [])
+    fitted = _stacked(logs, held_weights)
+    if T.get("v"):
+        print(
+            [
+                (r.merged, r.size, round(float(l), 2), round(float(w), 2))
+                for r, l, w in zip(recipes, logs.mean(1), fitted.parameters)
+            ]
+        )
+    kept = np.where(fitted.parameters >= _LEAST_SHARE, fitted.parameters, 0.0) ** T.get("sharpen", 1)
+    shares = {recipe: float(part / kept.sum()) for recipe, part in zip(recipes, kept, strict=True) if part}
+    return Choice(shares, [tree for tree in trees if tree.recipe in shares], fitted.history)
+
+
+def subset(chunk: Chunk, rows: np.ndarray) -> Chunk:
+    """Some rows of a chunk, with their weights."""
+    return chunk[0].take(rows), pad(chunk[1][rows])
+
+
+def _stacked(logs: Floats, weights: Floats) -> Fitted[Floats, Floats]:
+    """The mixture of fixed models that best fits some rows, from `logs[model, row]`."""
+    weights = weights / weights.sum()
+
+    def memberships(shares: Floats) -> tuple[Floats, float]:
+        joint = logs + np.log(np.maximum(shares, 1e-300))[:, None]
+        total = logsumexp(joint, axis=0)
+        return np.exp(joint - total) @ weights, float(total @ weights)
+
+    uniform = np.full(len(logs), 1 / len(logs))
+    return expectation_maximisation(uniform, memberships, lambda _, shares: shares / shares.sum(), tolerance=1e-4)

@@ -1,5 +1,6 @@
 """The two steps of EM for a hidden Markov model."""
 
+import itertools
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -8,9 +9,9 @@ import numpy as np
 
 from cgpdg.arrays import Floats
 from cgpdg.engine.layout import WIDTH
-from cgpdg.learning.columns import describe_columns
 from cgpdg.learning.em import Fitted, expectation_maximisation
 from cgpdg.learning.regression import regress, variance_floor
+from cgpdg.learning.summaries import summarise
 from cgpdg.network.distributions import Categorical, Gaussian
 from cgpdg.sequence import HMM, Poisson
 from cgpdg.sequence.answering import tell_of_impossible
@@ -52,16 +53,16 @@ class Corpus:
         self.steps, self.sequences, self.n_rows = steps, sequences, steps.coded.n_rows
         self._batches = [(steps.laid(some), some) for some in plan(sequences.origins, sequences.lengths, n_states)]
 
-    def tally(self, hmm: HMM) -> Tally:
-        """The E step. An impossible sequence is an error."""
+    def tally(self, hmm: HMM, count: bool = True) -> Tally:
+        """The E step, or without `count` only its log likelihood. An impossible sequence is an error."""
         passes, scores = hmm._passes, Scores.blank(len(self.sequences.lengths))
 
         def job(batch: tuple[Steps, Tracks]) -> Tally:
             steps, tracks = batch
-            part, weights, moves = passes.sweep(steps, tracks, smooth=True, count=True)
+            part, weights, moves = passes.sweep(steps, tracks, smooth=count, count=count)
             scores.failures[tracks.sequences] = part.failures
             starts = weights[tracks.firsts // WIDTH, :, tracks.firsts % WIDTH].sum(axis=0)
-            totals = passes.emitter.totals(steps.coded, weights)
+            totals = passes.emitter.totals(steps.coded, weights) if count else {}
             return Tally(float(part.log_probs.sum()), starts, moves, starts + moves.sum(axis=0), totals)
 
         tallies = parallel_map(job, self._batches)
@@ -85,8 +86,10 @@ class Trainer:
     ) -> Fitted[HMM, Tally]:
         """Baum-Welch from a model."""
 
+        done = itertools.count()
+
         def expect(hmm: HMM) -> tuple[Tally, float]:
-            tally = corpus.tally(hmm)
+            tally = corpus.tally(hmm, count=next(done) < max_iterations)  # no M step follows the last
             objective = (tally.log_likelihood + self._log_prior(hmm)) / corpus.n_rows
             if progress:
                 progress(f"{len(hmm.states)} states: objective {objective:.6f} a step")
@@ -162,9 +165,6 @@ def variance_floors(hmm: HMM, steps: Steps) -> dict[str, float]:
             if len(probe):
                 # The median keeps one wild value from raising the floor of every state.
                 spread = float(np.median(np.square(probe - np.median(probe))) or probe.var())
-            if len(probe) and not variable.step:
-                described = describe_columns({name: probe}, {name: "continuous"}).variables[name]
-                assert isinstance(described, Continuous)
-                variable = described
+                variable = Continuous(step=variable.step or summarise(probe, name).step)
             floors[name] = variance_floor(variable, spread)
     return floors

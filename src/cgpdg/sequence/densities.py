@@ -17,21 +17,34 @@ _LOG_FACTORIALS = np.array([math.lgamma(n + 1) for n in range(256)])
 
 
 @kernel
-def add_looked_up(table: Floats, index: Ints, logs: Floats) -> None:
-    """Add `table[index[slot], state]`."""
-    for tile in range(len(logs)):
-        for i in range(logs.shape[1]):
+def look_up(table: Floats, index: Ints, tiles: Floats, add: bool) -> None:
+    """Write or add `table[index[slot], state]`."""
+    rows, flat = np.empty(WIDTH, np.uint64), table.ravel()
+    for tile in range(len(tiles)):
+        _rows(index, tile, table, rows)
+        for i in range(tiles.shape[1]):
             for lane in range(WIDTH):
-                logs[tile, i, lane] += table[index[tile * WIDTH + lane], i]
+                number = flat[rows[lane] + np.uint64(i)]
+                tiles[tile, i, lane] = tiles[tile, i, lane] + number if add else number
+
+
+@inlined
+def _rows(index: Ints, tile: int, table: Floats, rows: Ints) -> None:
+    """Where each lane's row of a table begins. The last row is for a missing cell."""
+    for lane in range(WIDTH):
+        code = index[np.uint64(tile * WIDTH + lane)]
+        rows[lane] = (code if code >= 0 else len(table) - 1) * table.shape[1]
 
 
 @kernel
 def count_looked_up(index: Ints, weights: Floats, counts: Floats) -> None:
     """Add each step's weights to `counts[index[slot], state]`."""
+    rows, flat = np.empty(WIDTH, np.uint64), counts.ravel()
     for tile in range(len(weights)):
-        for lane in range(WIDTH):
-            for i in range(weights.shape[1]):
-                counts[index[tile * WIDTH + lane], i] += weights[tile, i, lane]
+        _rows(index, tile, counts, rows)
+        for i in range(weights.shape[1]):
+            for lane in range(WIDTH):
+                flat[rows[lane] + np.uint64(i)] += weights[tile, i, lane]
 
 
 @kernel
@@ -58,8 +71,6 @@ def normal_logs(tables: Tables, cells: Cells, logs: Floats) -> None:
     """Write the Gaussians' log density, where no cell of a regression is missing and there is no point mass."""
     size, numbers = tables.layers[-1].numbers, tables.numbers
     for tile in range(len(logs)):
-        for i in range(logs.shape[1]):
-            store(logs, tile, i, 0.0)
         for j in range(len(tables.members)):
             member, value = tables.members[j], _value(tables, cells, j, tile)
             complete = not some(~(value == value))
@@ -71,7 +82,9 @@ def normal_logs(tables: Tables, cells: Cells, logs: Floats) -> None:
                     residual -= numbers[row + np.uint64(HEAD + c)] * regressor
                 peak = -_LOG_ROOT_2PI - numbers[row + np.uint64(LOG_DEVIATION)]
                 term = peak - 0.5 * numbers[row + np.uint64(PRECISION)] * residual * residual
-                store(logs, tile, i, load(logs, tile, i) + (term if complete else where(value == value, term, 0.0)))
+                if not complete:
+                    term = where(value == value, term, 0.0)
+                store(logs, tile, i, load(logs, tile, i) + term if j else term)
 
 
 @kernel

@@ -13,6 +13,7 @@ from cgpdg.sequence import densities
 from cgpdg.sequence.gaussians import Gaussians
 from cgpdg.sequence.parameters import Emission
 from cgpdg.sequence.poisson import Poisson
+from cgpdg.sequence.scaled import SMALL
 from cgpdg.tables.coded import Coded
 
 if TYPE_CHECKING:
@@ -66,6 +67,10 @@ class Emitter:
         normal = {name: emission for name, emission in emissions.items() if isinstance(emission, Gaussian)}
         self.gaussians = Gaussians(n_states, normal) if normal else None
         self.has_point_mass = bool(self.gaussians and self.gaussians.block.has_point_mass)
+        self._symbols: Floats | None = None
+        for table in self.tables.values():
+            if len(emissions) == 1 and table[table > 0].min() >= SMALL:
+                self._symbols = np.ascontiguousarray(np.vstack([table.T, np.ones(n_states)]))
 
     def logs(self, steps: "Steps", out: Floats | None = None, matches: Floats | None = None) -> Floats:
         """The log likelihoods in tiles. A model with point masses also needs `matches`."""
@@ -73,16 +78,24 @@ class Emitter:
         logs = self.tiles(coded.codes.shape[1]) if out is None else out
         if self.gaussians:
             self.gaussians.write_logs(coded, logs, logs[:0] if matches is None else matches)
-        else:
+        elif not self.tables:
             logs.fill(0.0)
-        for name, probabilities in self.tables.items():
+        for position, (name, probabilities) in enumerate(self.tables.items()):
             lookup = Lookup.of(coded, name, probabilities)
-            densities.add_looked_up(lookup.table, lookup.index, logs)
+            densities.look_up(lookup.table, lookup.index, logs, bool(position or self.gaussians))
         for name, rates in self.rates.items():
             densities.add_poisson(rates, log_of(rates), coded.values[coded.continuous[name]], logs)
         for name, table in steps.hints.items():
-            densities.add_looked_up(table, coded.codes[coded.discrete[name]], logs)
+            densities.look_up(table, coded.codes[coded.discrete[name]], logs, True)
         return logs
+
+    def likelihoods(self, steps: "Steps") -> tuple[Floats, bool]:
+        """The likelihoods in tiles, and whether they are logs. One column of plain symbols needs none."""
+        if self._symbols is None or steps.hints or len(steps.coded.soft):
+            return self.logs(steps), True
+        tiles = self.tiles(steps.coded.codes.shape[1])
+        densities.look_up(self._symbols, steps.coded.codes[0], tiles, False)
+        return tiles, False
 
     def tiles(self, n_slots: int) -> Floats:
         """Room for a number for each slot and state."""

@@ -81,9 +81,7 @@ class Gaussians:
             index = np.full(cells.codes.shape[1], -1, np.int32)
             index[: coded.n_rows] = np.arange(coded.n_rows)
             masses = cells.soft[firsts[:, None] + np.arange(logs.shape[1])]
-            densities.add_looked_up(
-                np.pad(np.nan_to_num(masses, nan=-np.inf, neginf=-np.inf), ((0, 1), (0, 0))), index, logs
-            )
+            densities.look_up(np.pad(np.fmax(masses, -np.inf), ((0, 1), (0, 0))), index, logs, True)
 
     def moments(self, coded: Coded, weights: Floats) -> Floats:
         """The expected moments under each state, which add across batches."""

@@ -63,9 +63,9 @@ class Passes:
         if self.emitter.has_point_mass:
             work, sure = np.zeros((tracks.n_slots // WIDTH, k, WIDTH)), np.zeros(len(tracks.lengths), bool)
         else:
-            work, predicted = self.emitter.logs(steps), self.emitter.tiles(tracks.n_slots * smooth)
+            (work, from_logs), predicted = self.emitter.likelihoods(steps), self.emitter.tiles(tracks.n_slots * smooth)
             out = self._forward(scores, predicted)
-            (scaled.forward_along if along else scaled.forward_across)(self._chain, tracks, work, out)
+            (scaled.forward_along if along else scaled.forward_across)(self._chain, tracks, work, from_logs, out)
             sure = out.doubts != scaled.UNSURE
             if smooth:
                 backward = scaled.backward_along if along else scaled.backward_across
@@ -96,7 +96,7 @@ class Passes:
         if not self.emitter.has_point_mass:
             chain, out = self._chain, self._forward(part, self.emitter.tiles(0))
             for steps in self._windows(chunks()):
-                scaled.forward_along(chain, single(steps.coded.n_rows), self.emitter.logs(steps), out)
+                scaled.forward_along(chain, single(steps.coded.n_rows), *self.emitter.likelihoods(steps), out)
                 if out.doubts[0] == scaled.UNSURE:
                     break
                 total.log_probs[0] += part.log_probs[0]
@@ -121,7 +121,7 @@ class Passes:
 
     def _forward(self, scores: Scores, predicted: Floats) -> scaled.Forward:
         doubts = np.full(len(scores.log_probs), self._doubt, np.int64)
-        return scaled.Forward(scores.log_probs, doubts, predicted, np.empty(len(self._chain.start)))
+        return scaled.Forward(scores.log_probs, doubts, predicted, np.zeros(len(self._chain.start)))
 
     def _wide_start(self) -> Floats:
         return np.array([np.zeros_like(self._start), log_of(self._start)])

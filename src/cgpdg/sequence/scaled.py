@@ -17,14 +17,15 @@ import numpy as np
 
 from cgpdg.arrays import Floats, Ints
 from cgpdg.engine.elementary import LOG_2, exp, log
-from cgpdg.engine.jit import inlined, kernel, step
+from cgpdg.engine.jit import inlined, kernel
 from cgpdg.engine.layout import WIDTH
 from cgpdg.engine.vector import Lanes, Mask, exponent, load, mantissa, some, splat, store, total, where
 from cgpdg.sequence.chain import Chain, highest
 from cgpdg.sequence.tracks import LANE_NUMBERS, Tracks, locate
 
-SMALL = 1e-100
+SMALL = 1e-90  # its cube, times _RESCALE_BELOW, is still a normal number
 _LOG_SMALL = math.log(SMALL)
+_RESCALE_BELOW = 1e-30
 FAINT, THIN, UNSURE = 1, 2, 3
 
 
@@ -37,9 +38,13 @@ class Forward(NamedTuple):
     ahead: Floats
 
 
-@step
-def _exponentiate(work: Floats, tile: int, live: Mask) -> tuple[Lanes, Mask]:
+@inlined
+def _exponentiate(work: Floats, tile: int, live: Mask, from_logs: bool) -> tuple[Lanes, Mask]:
     """Turn a tile's logs into likelihoods, the largest of them 1. Gives that one's log, and where any is faint."""
+    if not from_logs:
+        for i in range(work.shape[1] if some(~live) else 0):
+            store(work, tile, i, where(live, load(work, tile, i), 0.0))
+        return splat(0.0), live & ~live
     top, faint = highest(work, tile, live), splat(0.0)
     for i in range(work.shape[1]):
         gap = where(live, load(work, tile, i) - top, -math.inf)
@@ -49,14 +54,18 @@ def _exponentiate(work: Floats, tile: int, live: Mask) -> tuple[Lanes, Mask]:
 
 
 @inlined
-def _spread(weights: Floats, matrix: Floats, k: int, scale: float, out: Floats) -> None:
-    """out = scale × weights · matrix, with states across the lanes. Two sums halve the wait for each addition."""
+def _spread(weights: Floats, matrix: Floats, k: int, out: Floats) -> None:
+    """out = weights · matrix, with states across the lanes. Two sums halve the wait for each addition."""
+    if k == 2:
+        first, second = weights[0], weights[1]
+        out[0], out[1] = first * matrix[0, 0] + second * matrix[1, 0], first * matrix[0, 1] + second * matrix[1, 1]
+        return
     for j in range(0, matrix.shape[1], WIDTH):
         even, odd = splat(0.0), weights[k - 1] * load(matrix, k - 1, j) if k % 2 else splat(0.0)
         for i in range(0, k - 1, 2):
             even += weights[i] * load(matrix, i, j)
             odd += weights[i + 1] * load(matrix, i + 1, j)
-        store(out, j, (even + odd) * scale)
+        store(out, j, even + odd)
 
 
 @inlined
@@ -78,25 +87,28 @@ def _count(pairs: Floats, flows: Floats) -> None:
 
 
 @kernel
-def forward_along(chain: Chain, tracks: Tracks, work: Floats, out: Forward) -> None:
+def forward_along(chain: Chain, tracks: Tracks, work: Floats, from_logs: bool, out: Forward) -> None:
     """Filter sequences that run along the lanes."""
     k, weights = work.shape[1], np.empty(work.shape[1])
     for s in range(len(tracks.lengths)):
         if k == 2:  # the commonest size is worth a copy without inner loops
-            _filter_one(chain, tracks, s, 2, work, weights, out)
+            _filter_one(chain, tracks, s, 2, work, from_logs, weights, out)
         else:
-            _filter_one(chain, tracks, s, k, work, weights, out)
+            _filter_one(chain, tracks, s, k, work, from_logs, weights, out)
 
 
 @inlined
-def _filter_one(chain: Chain, tracks: Tracks, s: int, k: int, work: Floats, weights: Floats, out: Forward) -> None:
+def _filter_one(
+    chain: Chain, tracks: Tracks, s: int, k: int, work: Floats, from_logs: bool, weights: Floats, out: Forward
+) -> None:
     ahead, length, keep = out.ahead, tracks.lengths[s], len(out.predicted) > 0
-    log_prob, scale, doubts = 0.0, 1.0, 0
+    # `ahead` sums to 1 / `inverse`. Scaling it only now and then keeps the division out of the next step's wait.
+    log_prob, inverse, doubts = 0.0, 1.0, 0
     for i in range(k):
         ahead[i] = chain.start[i]
     for t in range(0, length, WIDTH):
         tile, _ = locate(tracks, s, t)
-        top, faint = _exponentiate(work, tile, load(LANE_NUMBERS) < length - t)
+        top, faint = _exponentiate(work, tile, load(LANE_NUMBERS) < length - t, from_logs)
         log_prob, doubts = log_prob + total(top), doubts | FAINT * some(faint)
         for lane in range(min(WIDTH, length - t)):
             evidence = 0.0
@@ -104,28 +116,35 @@ def _filter_one(chain: Chain, tracks: Tracks, s: int, k: int, work: Floats, weig
                 weights[i] = ahead[i] * work[tile, i, lane]
                 evidence += weights[i]
                 if keep:
-                    out.predicted[tile, i, lane] = ahead[i]
-            if not evidence >= SMALL:
-                out.doubts[s] = UNSURE
-                return
-            inverse, scale = 1.0 / evidence, scale * evidence
-            _spread(weights, chain.out_of, k, inverse, ahead)
+                    out.predicted[tile, i, lane] = ahead[i] * inverse
+            _spread(weights, chain.out_of, k, ahead)
+            inverse = 1.0 / evidence
             for i in range(k):
                 work[tile, i, lane] = weights[i] * inverse
+            if not evidence >= _RESCALE_BELOW:
+                if not evidence >= SMALL * _RESCALE_BELOW:
+                    out.doubts[s] = UNSURE
+                    return
+                log_prob, inverse = log_prob + _rescale(ahead, inverse), 1.0
             if chain.least < SMALL:
                 for i in range(k):
-                    doubts |= (THIN | FAINT * (ahead[i] > 0.0)) * (ahead[i] < SMALL)
-            if scale < SMALL:
-                log_prob, scale = log_prob + math.log(scale), 1.0
-    out.log_probs[s] = log_prob + math.log(scale)
+                    doubts |= (THIN | FAINT * (ahead[i] > 0.0)) * (ahead[i] * inverse < SMALL)
+    out.log_probs[s] = log_prob + _rescale(ahead, inverse)
     out.doubts[s] |= doubts
+
+
+@inlined
+def _rescale(ahead: Floats, inverse: float) -> float:
+    for j in range(0, len(ahead), WIDTH):
+        store(ahead, j, load(ahead, j) * inverse)
+    return -math.log(inverse)
 
 
 @kernel
 def backward_along(chain: Chain, tracks: Tracks, work: Floats, predicted: Floats, flows: Floats) -> None:
     """Smooth sequences that run along the lanes, and add to `flows` unless it is empty."""
     k = work.shape[1]
-    scratch = np.empty(k), np.empty(len(chain.start)), np.empty((2, k, WIDTH))
+    scratch = np.empty(k), np.zeros(len(chain.start)), np.empty((2, k, WIDTH))
     for s in range(len(tracks.lengths)):
         if k == 2:
             _smooth_one(chain, tracks, s, 2, work, predicted, flows, scratch)
@@ -159,12 +178,12 @@ def _smooth_one(
                 pairs[1, i, lane] = ratios[i]
                 work[tile, i, lane] *= gains[i]
                 ratios[i] = predicted[tile, i, lane] * gains[i]
-            _spread(ratios, chain.into, k, 1.0, gains)
+            _spread(ratios, chain.into, k, gains)
         _count(pairs, flows)
 
 
 @kernel
-def forward_across(chain: Chain, tracks: Tracks, work: Floats, out: Forward) -> None:
+def forward_across(chain: Chain, tracks: Tracks, work: Floats, from_logs: bool, out: Forward) -> None:
     """Filter sequences that run across the lanes."""
     k, lengths = work.shape[1], tracks.lengths.astype(np.float64)
     ahead, doubts = np.empty((k, WIDTH)), np.empty(WIDTH)
@@ -174,7 +193,7 @@ def forward_across(chain: Chain, tracks: Tracks, work: Floats, out: Forward) -> 
             store(ahead, i, chain.start[i])
         for t in range(tracks.lengths[s]):
             (tile, _), live = locate(tracks, s, t), load(lengths, s) > t
-            top, is_faint = _exponentiate(work, tile, live)
+            top, is_faint = _exponentiate(work, tile, live, from_logs)
             evidence = where(live, 0.0, 1.0)
             for i in range(k):
                 weight = load(ahead, i) * load(work, tile, i)

@@ -12,7 +12,7 @@ import numpy as np
 from cgpdg.arrays import Floats, Ints
 from cgpdg.engine.jit import inlined, kernel
 from cgpdg.engine.layout import WIDTH
-from cgpdg.engine.vector import Lanes, Mask, larger, load, splat, store, total
+from cgpdg.engine.vector import Lanes, Mask, larger, load, splat, store, total, where
 from cgpdg.sequence.chain import Chain, highest
 from cgpdg.sequence.tracks import LANE_NUMBERS, Tracks, locate
 
@@ -46,6 +46,12 @@ def _decode_one(chain: Chain, tracks: Tracks, s: int, k: int, work: Floats, ahea
         tile, _ = locate(tracks, s, t)
         shared += total(_level(work, tile, load(LANE_NUMBERS) < length - t))
         for lane in range(min(WIDTH, length - t)):
+            if k == 2:
+                first, second = work[tile, 0, lane] + ahead[0], work[tile, 1, lane] + ahead[1]
+                work[tile, 0, lane], work[tile, 1, lane] = first, second
+                for j in range(2):
+                    ahead[j] = max(first + chain.out_of[0, j], second + chain.out_of[1, j])
+                continue
             for i in range(k):
                 work[tile, i, lane] += ahead[i]
             for j in range(0, len(ahead), WIDTH):
@@ -60,6 +66,7 @@ def _decode_one(chain: Chain, tracks: Tracks, s: int, k: int, work: Floats, ahea
 def decode_across(chain: Chain, tracks: Tracks, work: Floats, log_probs: Floats, path: Ints) -> None:
     """Write the state of each row, for sequences that run across the lanes."""
     k, lengths = work.shape[1], tracks.lengths.astype(np.float64)
+    moves, states, following = np.empty((k, WIDTH)), np.empty(WIDTH), np.empty(WIDTH, np.int64)
     for s in range(0, len(lengths), WIDTH):
         shared = splat(0.0)
         for t in range(tracks.lengths[s]):
@@ -71,8 +78,22 @@ def decode_across(chain: Chain, tracks: Tracks, work: Floats, log_probs: Floats,
                     best = larger(best, load(work, tile - np.uint64(1), i) + chain.into[j, i])
                 store(work, tile, j, load(work, tile, j) + best)
         store(log_probs, s, shared)
-        for one in range(s, s + WIDTH):
-            log_probs[one] += _trace(chain, tracks, one, k, work, path)
+        # `moves` has each lane's logs of the moves into its next state. It starts at 0, before the last step.
+        moves[:], following[:] = 0.0, -1
+        for t in range(tracks.lengths[s] - 1, -1, -1):
+            (tile, _), best, state = locate(tracks, s, t), splat(-math.inf), splat(0.0)
+            for i in range(k):
+                candidate = load(work, tile, i) + load(moves, i)
+                best, state = larger(candidate, best), where(candidate > best, i, state)
+            store(log_probs, s, load(log_probs, s) + where(load(lengths, s) == t + 1, best, 0.0))
+            store(states, state)
+            for lane in range(WIDTH):
+                if t < tracks.lengths[s + lane]:
+                    chosen = path[np.uint64(tracks.origins[s + lane] + t)] = np.uint32(states[lane])
+                    if chosen != following[lane]:
+                        following[lane] = chosen
+                        for i in range(k):
+                            moves[i, lane] = chain.into[chosen, i]
 
 
 @inlined

@@ -53,7 +53,7 @@ def engines():
     return pyagrum.ShaferShenoyInference, pyagrum.LazyPropagation
 
 
-def _indices(net, case):
+def indices(net, case):
     return {name: net.variables[name].states.index(state) for name, state in case.items()}
 
 
@@ -61,7 +61,7 @@ def _rate(net, some_cases, engine_number, ask, prepare, budget):
     """Rows a second with one engine, built once, and its answers."""
     engine = engines()[engine_number](to_agrum(net))
     prepare(engine)
-    answers, coded, start = [], [_indices(net, case) for case in some_cases], clock()
+    answers, coded, start = [], [indices(net, case) for case in some_cases], clock()
     for case in coded:
         engine.setEvidence(case)
         answers.append(ask(engine))

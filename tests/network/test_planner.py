@@ -122,3 +122,11 @@ def test_likelihood_weighting_is_within_its_standard_errors(rng):
             assert abs(estimate[name].mean - truth.moments(name)[0][0]) <= error
         else:
             assert (np.abs(estimate[name].probabilities - truth.probabilities(name)) <= error).all()
+
+
+def test_a_seed_gives_the_same_draws_whatever_was_asked_before():
+    net, case = tangle(17), {"t5,2": 1, "c3": 0}
+    first = net.sample(20, case, seed=0)
+    net.predict(net.sample(500, seed=0).iloc[:, 17:], ["c0"])
+    net._planner.whole()
+    assert net.sample(20, case, seed=0).equals(first)

@@ -36,7 +36,7 @@ def fill(model: "Model", coded: Coded, joint: bool, rng: np.random.Generator | N
             clashing = possible & (model._answers(filled)[LOG_EVIDENCE] == -np.inf)
             _refill(model, coded, filled, gaps, np.flatnonzero(clashing))
     elif (rows := np.flatnonzero(possible)).size:
-        for name, draws in model._solver(coded, list(gaps)).draw(coded, rows, list(gaps), rng).items():
+        for name, draws in model._solver_for_draws(coded, list(gaps)).draw(coded, rows, list(gaps), rng).items():
             filled.column(name)[rows] = draws
     return answers[LOG_EVIDENCE], {
         name: (gap & possible, filled.column(name)[gap & possible]) for name, gap in gaps.items()

@@ -197,9 +197,9 @@ class Model(Displayed, ABC):
         if given:
             self._possible(case, NO_TARGETS, given)
         columns: dict[str, Any] = {name: np.empty(n, kind) for name, kind in kinds.items()}
-        length = 1 + _DRAWS_AT_ONCE // len(self._all)
+        draw, length = self._drawer(case, rng), 1 + _DRAWS_AT_ONCE // len(self._all)
         for start in range(0, n, length):
-            for name, draws in self._draw(case, min(length, n - start), rng).items():
+            for name, draws in draw(min(length, n - start)).items():
                 columns[name][start : start + length] = draws
         for name, variable in self._visible.items():
             if isinstance(variable, Discrete):
@@ -227,9 +227,14 @@ class Model(Displayed, ABC):
         """Write the sheet's answers into `out`, from column `offset` on."""
         self._solver(coded, sheet.targets).marginals(coded, sheet, out, offset)
 
-    def _draw(self, case: Coded, n: int, rng: np.random.Generator) -> dict[str, Array]:
-        """Codes and values of every visible variable, drawn `n` times."""
-        return self._solver(case, self._visible).draw(case, np.zeros(n, np.intp), list(self._visible), rng)
+    def _solver_for_draws(self, coded: Coded, targets: Collection[str]) -> Solver:
+        """Like `_solver`, and the same graphs for the same question."""
+        return self._solver(coded, targets)
+
+    def _drawer(self, case: Coded, rng: np.random.Generator) -> Callable[[int], dict[str, Array]]:
+        """A function that draws the codes and values of every visible variable, so many times."""
+        solver = self._solver_for_draws(case, self._visible)
+        return lambda n: solver.draw(case, np.zeros(n, np.intp), list(self._visible), rng)
 
     def _first_sheet(self, case: Coded) -> Sheet:
         """What a query answers before any variable is asked for."""

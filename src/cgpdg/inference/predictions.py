@@ -44,12 +44,12 @@ class Predictions(Displayed, Mapping[str, Any]):
         return len(self._sheet.targets)
 
     def to_frame(self) -> Any:
-        """The answers as the kind of table that went in.
+        """The answers as the kind of table that went in, or for a dict as a pandas frame.
 
         A discrete `X` has the columns `X` (its mode) and `X=state`. A continuous `Y` has `Y` (its mean) and
         `Y.std`. The last column is `log_evidence`.
         """
-        from cgpdg.tables.frames import states_column
+        from cgpdg.tables.frames import new_frame, states_column
 
         columns: list[tuple[str, Any]] = []
         for name, variable in self._sheet.targets.items():
@@ -63,7 +63,7 @@ class Predictions(Displayed, Mapping[str, Any]):
         by_name = dict(columns)
         if repeated := [name for name, column in columns if by_name[name] is not column]:
             raise DataError(f"Two answers would share the column {listing(repeated)}. Read them by name instead.")
-        return self._frame.like(by_name)
+        return new_frame(by_name) if isinstance(self._frame.rows, Mapping) else self._frame.like(by_name)
 
     def __repr__(self) -> str:
         return f"<Predictions of {listing(self)} for {len(self.log_evidence):,} rows>"

@@ -115,7 +115,7 @@ class Plan:
         self._weights = domains.sizes.copy()
         self._weights[is_block] = [4 * outline.context_size for outline in compiler.outlines]
         self.order = eliminate(self._cliques, self._weights, present, WEIGHTED_FILL)
-        self._tries = 0
+        self.first_size, self._tries = self.order.size, 0
 
     @property
     def size(self) -> float:

@@ -1,7 +1,7 @@
 """What Bayesian and Markov networks share: they are products of factors, compiled on first use."""
 
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -63,17 +63,24 @@ class Factored(Model):
     def _solver(self, coded: Coded, targets: Collection[str]) -> Solver:
         return self._planner.solver(coded, targets)
 
+    def _solver_for_draws(self, coded: Coded, targets: Collection[str]) -> Solver:
+        return self._planner.sampler(coded, targets)
+
     def _marginals(self, coded: Coded, sheet: Sheet, out: Floats, offset: int = 0) -> None:
         self._planner.marginals(coded, sheet, out, offset)
 
     def _first_sheet(self, case: Coded) -> Sheet:
         return self._sheet if self._planner.answers_all_at_once(case, self._sheet) else NO_TARGETS
 
-    def _draw(self, case: Coded, n: int, rng: np.random.Generator) -> dict[str, Array]:
+    def _drawer(self, case: Coded, rng: np.random.Generator) -> Callable[[int], dict[str, Array]]:
         if case.discrete or case.continuous or not self._factors.directed:
-            return super()._draw(case, n, rng)
-        columns, ids = self._sampler.draw(n, rng, {}), self._planner.compiler.ids
-        return {name: columns[ids[name]] for name in self._visible}
+            return super()._drawer(case, rng)
+
+        def draw(n: int) -> dict[str, Array]:
+            columns, ids = self._sampler.draw(n, rng, {}), self._planner.compiler.ids
+            return {name: columns[ids[name]] for name in self._visible}
+
+        return draw
 
     @cached_property
     def _has_zeros(self) -> bool:

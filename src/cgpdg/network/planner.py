@@ -80,6 +80,12 @@ class Planner:
             return self.whole()
         return self._solver_for(plan, coded.n_rows)
 
+    def sampler(self, coded: Coded, targets: Collection[str]) -> Solver:
+        """A solver that does not depend on earlier questions, since a seed's draws depend on the graph."""
+        if self._is_small:
+            return self.whole()
+        return self._solver_for(self._relevance.plan(coded, targets, fresh=True), coded.n_rows)
+
     def marginals(self, coded: Coded, sheet: Sheet, out: Floats, offset: int) -> None:
         """Write the sheet's answers into `out`, from column `offset` on."""
         if self._whole_will_do(coded.n_rows):
@@ -106,11 +112,16 @@ class Planner:
     def _relevance(self) -> Relevance:
         return Relevance(self.compiler)
 
+    @cached_property
+    def _is_small(self) -> bool:
+        size = self.whole_plan.first_size
+        return size * _COMPILE < _SMALL * self._plan_cost and 64 * size < memory_limit()
+
     def _whole_will_do(self, n_rows: int) -> bool:
         """Whether the whole graph is too cheap for anything else to be worth planning."""
-        if self._whole is not None:
-            return self._whole_cost(n_rows) < 2 * self._plan_cost
-        return self.whole_plan.size * _COMPILE < _SMALL * self._plan_cost and self._whole_cost(n_rows) < math.inf
+        if self._is_small:
+            self.whole()
+        return self._whole is not None and self._whole_cost(n_rows) < 2 * self._plan_cost
 
     def _whole_cost(self, n_rows: int) -> float:
         if self._whole is not None:
@@ -124,7 +135,11 @@ class Planner:
             return 0.0
         if 16 * plan.size > memory_limit() and plan.improve(0.1).memory > memory_limit():
             return math.inf
-        compiling = 0 if plan is self._latest[0] else self._plan_cost + plan.size * _COMPILE
+        # A small model ignores what it has at hand, so that a repeated call repeats every digit.
+        at_hand = plan is self._latest[0] and not self._is_small
+        compiling = 0 if at_hand else self._plan_cost + plan.size * _COMPILE
+        if self._whole is not None and n_rows:
+            return compiling + 1.5 * self._whole_cost(n_rows) * plan.first_size / self.whole_plan.first_size
         return compiling + plan.size / 2 * _RUN * padded(n_rows) / WIDTH
 
     def _solver_for(self, plan: Plan | None, n_rows: int) -> Solver:
@@ -132,7 +147,7 @@ class Planner:
         if plan is latest_plan:
             return solver
         try:
-            compiled = plan.improve(min(0.3 * padded(n_rows) / WIDTH, 4)).compile() if plan else None
+            compiled = plan.improve(4 if n_rows > 4 * WIDTH else 0.3).compile() if plan else None
         except UnderflowError:
             return self.whole()  # the engine, unlike the compiler, can weigh evidence of any probability
         if plan is None or compiled is None:

@@ -24,7 +24,7 @@ class Relevance:
         self._continuous = frozenset(regression.child for regression in factors.regressions)
         self._plan, self._cut = lru_cache(12)(self._make_plan), lru_cache(4)(self._make_cut)
 
-    def plan(self, coded: Coded, targets: Collection[str]) -> Plan | None:
+    def plan(self, coded: Coded, targets: Collection[str], fresh: bool = False) -> Plan | None:
         """A plan for the states that some row allows, or `None` if every row is impossible."""
         ids, codes, values = self.compiler.ids, coded.codes[:, : coded.n_rows], coded.values[:, : coded.n_rows]
         discrete, continuous = (np.array([ids[n] for n in names], int) for names in (coded.discrete, coded.continuous))
@@ -46,7 +46,9 @@ class Relevance:
                 states |= (
                     np.arange(len(states)) == code if code >= 0 else coded.soft[-2 - code :][: len(states)] > -np.inf
                 )
-        return self._plan(allowed.tobytes(), needed.tobytes(), frozenset(observed.tolist()))
+        return (self._make_plan if fresh else self._plan)(
+            allowed.tobytes(), needed.tobytes(), frozenset(observed.tolist())
+        )
 
     def _ancestors(self, stack: list[int]) -> Bools:
         """A variable with no evidence or target at or below it sums to 1, in a Bayesian network."""

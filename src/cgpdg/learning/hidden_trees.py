@@ -14,24 +14,13 @@ from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from cgpdg.arrays import Floats, Ints
 from cgpdg.engine.parts import ROOT_ENTRY, Block, Layer, Part
 from cgpdg.learning.expectation import Expected, Moments, expect
+from cgpdg.learning.recipes import WIDEST_BLOCK, Recipe
 from cgpdg.learning.source import Chunk
 from cgpdg.learning.survey import Survey, T
 from cgpdg.tables.coded import Coded
 from cgpdg.variables import Discrete, Variable
 
-_WIDEST_BLOCK = 40
 _TRACE = 0.1  # of a row: enough to keep an empty cluster in bounds
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """The shape of a member."""
-
-    merged: float
-    """The share of the tree's links, strongest first, whose two ends share a place."""
-    size: int
-    """How many states each hidden variable has."""
-    joined: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,14 +72,12 @@ def _places(strengths: Floats, recipe: Recipe, survey: Survey) -> tuple[list[lis
     """The columns at each place, each place's parent, which comes before it, and a block for each column."""
     n = len(strengths)
     is_continuous = np.array([j not in survey.margins for j in range(n)])
-    if recipe.joined:
-        strengths = strengths + 100 * np.outer(is_continuous, is_continuous)
     tree = minimum_spanning_tree(-np.triu(strengths, 1)).tocoo()
     links = [(int(tree.row[i]), int(tree.col[i])) for i in np.argsort(tree.data, kind="stable")]
     groups, blocks = DisjointSet(range(n)), DisjointSet(range(n))
-    for a, b in links[: max(round(recipe.merged * len(links)), recipe.joined * max(is_continuous.sum() - 1, 0))]:
+    for a, b in links[: round(recipe.merged * len(links))]:
         groups.merge(a, b)
-        if is_continuous[[*blocks.subset(a), *blocks.subset(b)]].sum() <= _WIDEST_BLOCK:
+        if is_continuous[[*blocks.subset(a), *blocks.subset(b)]].sum() <= WIDEST_BLOCK:
             blocks.merge(a, b)
     order, above = breadth_first_order(tree, int(strengths.sum(axis=0).argmax()), directed=False)
     place_of: dict[int, int] = {}

@@ -10,18 +10,21 @@ from functools import partial
 import numpy as np
 from scipy.special import logsumexp
 
-from cgpdg.arrays import Floats
+from cgpdg.arrays import Floats, Ints
 from cgpdg.engine.downward import LOG_EVIDENCE
+from cgpdg.errors import DataError
 from cgpdg.inference.runner import Runner
 from cgpdg.inference.solver import Solver
 from cgpdg.learning.em import Fitted, expectation_maximisation
 from cgpdg.learning.expectation import Expected, expect
-from cgpdg.learning.hidden_trees import HiddenTree, Recipe, maximise, plant
-from cgpdg.learning.source import Chunk, pad
+from cgpdg.learning.hidden_trees import HiddenTree, maximise, plant
+from cgpdg.learning.recipes import Recipe, recipes_for
+from cgpdg.learning.source import Chunk, Source, pad
 from cgpdg.learning.survey import Survey, T
 from cgpdg.threads import parallel_map
-from cgpdg.variables import Discrete, Variable
+from cgpdg.variables import Variable
 
+SAMPLE_ROWS = 1 << 15
 _BATCH_ROWS = 2048
 _HELD_OUT_SHARE, _MOST_HELD_OUT, _ENOUGH_HELD_OUT = 0.2, 3000, 150
 _LEAST_SHARE = 0.08
@@ -33,24 +36,24 @@ class Nursery:
     def __init__(self, variables: Mapping[str, Variable], chunk: Chunk) -> None:
         self._chunk, self.survey = chunk, Survey(variables, chunk)
         n_batches = max(round(chunk[0].n_rows / T.get("batch", _BATCH_ROWS)), 1)
-        self._batches = [subset(chunk, rows) for rows in np.array_split(np.arange(chunk[0].n_rows), n_batches)]
+        self.batches = [_by_gaps(chunk, rows) for rows in np.array_split(np.arange(chunk[0].n_rows), n_batches)]
 
     def train(self, recipe: Recipe, rng: np.random.Generator, deadline: float) -> HiddenTree:
         """A member, after a fixed number of EM steps. Stopping early is part of what keeps it from overfitting.
 
         With many rows, each step sees one batch, and blends its statistics with those of the steps before.
         """
-        batches, blend = itertools.cycle(self._batches), list[Expected]()
+        batches, blend = itertools.cycle(self.batches), list[Expected]()
 
         def step(tree: HiddenTree) -> tuple[Expected, float]:
             coded, weights = next(batches)
             new = expect(list(tree.variables), tree.parts, coded, weights) * (self._chunk[1].sum() / weights.sum())
             fresh = T.get("fresh", 0.5)
-            blend[:] = [blend[0] * (1 - fresh) + new * fresh if blend and len(self._batches) > 1 else new]
+            blend[:] = [blend[0] * (1 - fresh) + new * fresh if blend and len(self.batches) > 1 else new]
             return blend[0], new.log_likelihood
 
         improve = partial(maximise, survey=self.survey)
-        steps = max(T["steps"], T.get("epochs", 4) * len(self._batches))
+        steps = max(T["steps"], T.get("epochs", 4) * len(self.batches))
         start = plant(self.survey, self._chunk, recipe, rng)
         fitted = expectation_maximisation(
             start, step, improve, max_iterations=steps - 1, tolerance=-math.inf, deadline=deadline
@@ -58,7 +61,12 @@ class Nursery:
         return improve(fitted.parameters, fitted.statistics)
 
     def train_all(
-        self, recipes: list[Recipe], rng: np.random.Generator, deadline: float, tell: Callable[[int], None]
+        self,
+        recipes: list[Recipe],
+        rng: np.random.Generator,
+        deadline: float,
+        progress: Callable[[str], None],
+        job_name: str,
     ) -> list[HiddenTree]:
         """A member for each recipe in turn, on all threads, until the deadline. The first is always trained."""
         generators, trees = rng.spawn(len(recipes)), list[HiddenTree]()
@@ -69,7 +77,7 @@ class Nursery:
         for tree in itertools.takewhile(bool, parallel_map(job, range(len(recipes)))):
             assert tree is not None
             trees.append(tree)
-            tell(len(trees))
+            progress(f"{job_name} {len(trees)} of {len(recipes)}")
         return trees
 
 
@@ -83,39 +91,27 @@ class Choice:
     """The held-out log likelihood of a row, as EM fitted the shares."""
 
 
-def recipes_for(variables: Mapping[str, Variable], n_rows: float) -> list[Recipe]:
-    """The shapes worth trying. Hidden variables grow with the rows, unless the table is too wide to afford it."""
-    states = [len(v.states) for v in variables.values() if isinstance(v, Discrete)]
-    n_continuous = len(variables) - len(states)
-    affordable = max(8.0, 40_000 / (sum(states) + n_continuous * min(n_continuous + 4, 44)))
-    classes, links = math.sqrt(n_rows), n_rows ** (1 / 3)
-    shapes = [(1, classes / 2), (0, links), (0.6, 1.5 * links), (1, 2 * classes), (0, links / 2), (1, links / 2.5)]
-    if n_rows > 5000:
-        shapes[4] = (0, links * 1.6)
-    recipes = (Recipe(merged, round(max(2, min(size, affordable if merged == 1 else 48)))) for merged, size in shapes)
-    return list(dict.fromkeys(recipes))
-
-
 def choose(
     variables: Mapping[str, Variable],
     sample: Chunk,
     rng: np.random.Generator,
     deadline: float,
     progress: Callable[[str], None],
+    rounds: int,
 ) -> Choice:
     """Try each recipe, and weigh them as a mixture on held-out rows. A small table gives several random splits."""
     coded, weights = sample[0], sample[1][: sample[0].n_rows]
     recipes = recipes_for(variables, min(weights.sum(), 10 * coded.n_rows))
     share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / coded.n_rows)
     trees, logs, held_weights = list[HiddenTree](), np.empty((len(recipes), 0)), np.empty(0)
-    for _ in range(3):
+    for _ in range(rounds):
         # A row that stands for many is split between the two sides.
         copies = np.minimum(np.ceil(weights), 1e15).astype(np.int64)
         held = weights * (rng.binomial(copies, share) / copies)
         if not held.any() or np.count_nonzero(weights - held) < 2:
             continue
         nursery = Nursery(variables, subset((coded, weights - held), np.flatnonzero(weights - held)))
-        tried = nursery.train_all(recipes, rng, deadline, lambda n: progress(f"trying shape {n} of {len(recipes)}"))
+        tried = nursery.train_all(recipes, rng, deadline, progress, "trying shape")
         if len(tried) < len(recipes) and trees:
             break
         recipes, trees, rows = recipes[: len(tried)], trees + tried, coded.take(np.flatnonzero(held))
@@ -138,7 +134,24 @@ def choose(
     return Choice(shares, [tree for tree in trees if tree.recipe in shares], fitted.history)
 
 
-def subset(chunk: Chunk, rows: np.ndarray) -> Chunk:
+def sample_of(source: Source, rng: np.random.Generator, scale: float = 1.0) -> Chunk:
+    """Rows in random order. They depend on the seed and the table, but not on how it is partitioned."""
+    chosen = rng.choice(source.n_rows, min(source.n_rows, SAMPLE_ROWS), replace=False)
+    coded, weights = source.take(np.sort(chosen))
+    if coded.intervals:
+        raise DataError(f"Column {next(iter(coded.intervals))!r} holds intervals. To learn, give numbers or blanks.")
+    if not weights.any():
+        raise DataError("Nearly every row's weight is zero. Drop those rows.")
+    return subset((coded, weights * scale), rng.permutation(np.flatnonzero(weights)))
+
+
+def _by_gaps(chunk: Chunk, rows: Ints) -> Chunk:
+    """Some rows, sorted by their missing numbers. Rows that share those share the work of conditioning."""
+    gaps = np.isnan(chunk[0].values[:, rows])
+    return subset(chunk, rows[np.lexsort(gaps)] if len(gaps) else rows)
+
+
+def subset(chunk: Chunk, rows: Ints) -> Chunk:
     """Some rows of a chunk, with their weights."""
     return chunk[0].take(rows), pad(chunk[1][rows])
 

@@ -15,18 +15,19 @@ from cgpdg.errors import DataError
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.graph.mixture import Mixture
 from cgpdg.inference.report import Report
-from cgpdg.learning.bayesian.parameters import generator
+from cgpdg.learning.bayesian.parameters import check_count, generator
 from cgpdg.learning.columns import Types, describe_columns
 from cgpdg.learning.expectation import Expected, expect
-from cgpdg.learning.hidden_trees import HiddenTree, Recipe, maximise
-from cgpdg.learning.members import Choice, Nursery, choose, subset
+from cgpdg.learning.hidden_trees import HiddenTree, maximise
+from cgpdg.learning.members import SAMPLE_ROWS, Choice, Nursery, choose, sample_of, subset
+from cgpdg.learning.recipes import Recipe, affordable_members
 from cgpdg.learning.source import Chunk, Source, open_source
 from cgpdg.learning.survey import Survey, T
 from cgpdg.tables.coded import Coded
 from cgpdg.threads import parallel_map
 from cgpdg.variables import Variable
 
-_SAMPLE_ROWS = 1 << 15
+_MANY_ROWS = 130_000  # one pass over so many is as good as two
 
 
 def learn(
@@ -36,6 +37,7 @@ def learn(
     types: Types | None = None,
     time_limit: float | None = None,
     weights: Any = None,
+    members: int | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Mixture:
     """One model of a whole table, to impute, classify, score and sample with.
@@ -44,6 +46,7 @@ def learn(
     unless `types` gives it as `"discrete"`, `"continuous"`, `"ignore"` or a list of states. IDs, free text, dates,
     and constant or empty columns are left out with a notice. `weights` says how many rows each row stands for, or
     names the column that does. `time_limit` is in seconds; without one, a seed always gives the same model.
+    `members` sets the number of graphs: more are better and slower, and 1 also skips the search for a shape.
 
     >>> rows = {"pet": ["cat", "dog"] * 50, "kg": [4 + 20 * (i % 2) + i / 100 for i in range(100)]}
     >>> learn(rows).most_probable({"kg": 24.5})["pet"]
@@ -52,37 +55,41 @@ def learn(
     began = time.monotonic()
     if not (time_limit is None or (isinstance(time_limit, Real) and time_limit > 0)):
         raise DataError(f"time_limit is {time_limit!r}. Give a positive number of seconds, or None.")
+    check_count("members", 1 if members is None else members, 1)
     rng = generator(seed)
     columns = describe_columns(rows, types, skip=[weights] if isinstance(weights, str) else [])
     source = open_source(rows, columns.variables, weights)
     deadline = math.inf if time_limit is None else began + time_limit
-    return learn_from(source, rng, deadline, progress or (lambda _: None), columns.left_out)
+    return _learn(source, rng, members, deadline, progress or (lambda _: None), columns.left_out)
 
 
-def learn_from(
+def _learn(
     source: Source,
     rng: np.random.Generator,
+    members: int | None,
     deadline: float,
     progress: Callable[[str], None],
     left_out: Mapping[str, str],
 ) -> Mixture:
     """Choose shapes and train members on a sample, then refine them all on every row."""
     variables, scale = source.variables, max(1.0, source.n_rows / source.total_weight)
-    sample = _sample(source, scale, rng)
-    choice = choose(variables, sample, rng, _part_way(deadline, 0.5), progress)
-    nursery, recipes = Nursery(variables, sample), _allotted(choice, T.get("M", 16))
-    trees, finished = list(choice.trees), time.monotonic() < deadline
+    sample = sample_of(source, rng, scale)
+    choice = choose(variables, sample, rng, _part_way(deadline, 0.5), progress, rounds=0 if members == 1 else 3)
+    nursery = Nursery(variables, sample)
+    size = members or affordable_members(variables, source.n_rows, choice.shares)
+    trees, recipes = _allotted(choice, size)
+    finished = time.monotonic() < deadline
     if recipes and (finished or not trees):
-        tell = lambda n: progress(f"training member {n} of {len(recipes)}")  # noqa: E731
-        trees += nursery.train_all(recipes, rng, _part_way(deadline, 0.7), tell)
-    finished &= len(trees) == len(choice.trees) + len(recipes)
+        trees += nursery.train_all(recipes, rng, _part_way(deadline, 0.7), progress, "training member")
+    finished &= len(trees) == size
     n_rows = sample[0].n_rows
-    for _ in range(T.get("passes", 2) if source.n_rows <= 4 * _SAMPLE_ROWS else 1):
+    whole = (Source(variables, nursery.batches), 1.0) if source.n_rows <= SAMPLE_ROWS else (source, scale)
+    for _ in range(T.get("passes", 2) if source.n_rows <= _MANY_ROWS else 1):
         if not _has_time(trees, sample, source.n_rows, deadline):
             finished = False
             break
         progress(f"refining on all {source.n_rows:,} rows")
-        trees, n_rows = _refined(trees, source, scale, nursery.survey), source.n_rows
+        trees, n_rows = _refined(trees, *whole, nursery.survey), source.n_rows
     counts = Counter(tree.recipe for tree in trees)
     shares = np.array([choice.shares[tree.recipe] / counts[tree.recipe] for tree in trees])
     scores = {"held_out_log_likelihood": choice.history[-1]} if choice.history else {}
@@ -90,24 +97,17 @@ def learn_from(
     return Mixture([_graph(tree, variables) for tree in trees], shares / shares.sum(), report=report)
 
 
-def _sample(source: Source, scale: float, rng: np.random.Generator) -> Chunk:
-    """Rows in random order. They depend on the seed and the table, but not on how it is partitioned."""
-    chosen = rng.choice(source.n_rows, min(source.n_rows, _SAMPLE_ROWS), replace=False)
-    coded, weights = source.take(np.sort(chosen))
-    if coded.intervals:
-        raise DataError(f"Column {next(iter(coded.intervals))!r} holds intervals. To learn, give numbers or blanks.")
-    if not weights.any():
-        raise DataError("Nearly every row's weight is zero. Drop those rows.")
-    return subset((coded, weights * scale), rng.permutation(np.flatnonzero(weights)))
-
-
-def _allotted(choice: Choice, size: int) -> list[Recipe]:
-    """The members still to train, so that each recipe's number of them follows its share."""
-    counts, recipes = Counter(tree.recipe for tree in choice.trees), []
-    while counts.total() < size:
-        recipes.append(max(choice.shares, key=lambda recipe: choice.shares[recipe] / (counts[recipe] + 0.5)))
-        counts[recipes[-1]] += 1
-    return recipes
+def _allotted(choice: Choice, size: int) -> tuple[list[HiddenTree], list[Recipe]]:
+    """The tried members to keep and the recipes of those to train, so that a recipe's number follows its share."""
+    counts, spare, kept, recipes = Counter[Recipe](), list(choice.trees), [], []
+    for _ in range(size):
+        recipe = max(choice.shares, key=lambda recipe: choice.shares[recipe] / (counts[recipe] + 0.5))
+        counts[recipe] += 1
+        if (i := next((i for i, tree in enumerate(spare) if tree.recipe == recipe), None)) is None:
+            recipes.append(recipe)
+        else:
+            kept.append(spare.pop(i))
+    return kept, recipes
 
 
 def _part_way(deadline: float, share: float) -> float:

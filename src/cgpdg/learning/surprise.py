@@ -1,0 +1,103 @@
+"""Anomalies: how surprising each cell is given the rest of its row, and the rows where that adds up."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import entr, erfc, xlogy
+
+from cgpdg.arrays import Array, Floats
+from cgpdg.engine.downward import LOG_EVIDENCE
+from cgpdg.engine.layout import MISSING
+from cgpdg.errors import DataError
+from cgpdg.inference.model import Model
+from cgpdg.inference.sheet import Sheet
+from cgpdg.tables.coded import Coded
+from cgpdg.tables.encoder import Unknown
+from cgpdg.variables import Continuous, Discrete
+
+_NOTABLE = 0.01
+_MOST_NAMED = 3
+
+
+class _Cells(NamedTuple):
+    """One column's cells, each given the rest of its row."""
+
+    excess: Floats
+    """The surprise in nats, less its expectation."""
+    variance: Floats
+    tail: Floats
+    """About how likely a cell as surprising is."""
+    expected: Array
+
+
+def anomalies(model: Model, rows: Any, *, unknown: Unknown = "error") -> Any:
+    """For each row, in the kind of table that came in: a `score`, and its surprising `cells` as text.
+
+    The score sums each filled cell's surprise given the rest of its row, less what the model expects, in standard
+    deviations. So it is near 0 for an ordinary row, whatever the units and however many cells are missing, and
+    infinite for an impossible one. `cells` names up to three cells with a chance under 1%, and what was expected.
+
+    >>> import cgpdg
+    >>> anomalies(cgpdg.example("delivery"), {"Route": ["A", "A"], "Fuel": [5.2, 10.0]})["cells"].tolist()[0]
+    ''
+    """
+    if not isinstance(model, Model):
+        raise DataError(f"The model is a {type(model).__name__}. Give a model first, such as cgpdg.learn(rows).")
+    table = model._table(rows, unknown)
+    scores, notes = np.empty(table.n_rows), np.full(table.n_rows, "", object)
+    for start, coded in table.chunks():
+        whole = model._answers(coded)[LOG_EVIDENCE]
+        excess, variance, found = np.zeros(coded.n_rows), np.ones(coded.n_rows), dict[int, list[Any]]()
+        for name, label in table.columns.items():
+            column = coded.column(name)
+            filled = np.flatnonzero(column >= 0 if name in coded.discrete else ~np.isnan(column))
+            cells = _judged(model, coded.take(filled), name, whole[filled])
+            excess[filled] += cells.excess
+            variance[filled] += cells.variance
+            for i in np.flatnonzero(cells.tail < _NOTABLE):
+                shown = _shown(model, name, column[filled[i]]), _shown(model, name, cells.expected[i], 4)
+                found.setdefault(filled[i], []).append((cells.tail[i], f"{label}={shown[0]} (expected {shown[1]})"))
+        scores[start : start + coded.n_rows] = np.where(whole > -np.inf, excess / np.sqrt(variance), np.inf)
+        for row, named in found.items():
+            notes[start + row] = "; ".join(note for _, note in sorted(named)[:_MOST_NAMED])
+    return table.frame.like({"score": scores, "cells": notes})
+
+
+def _judged(model: Model, rows: Coded, name: str, whole: Floats) -> _Cells:
+    """Hide one column of these rows, and compare its cells with what the model then predicts."""
+    variable, cells = model.variables[name], rows.column(name).copy()
+    rows.column(name)[:] = MISSING if isinstance(variable, Discrete) else np.nan
+    sheet = Sheet({name: variable})
+    answers = model._answers(rows, sheet) if rows.n_rows else sheet.blank(0)
+    # Where the rest is impossible by itself, the answers are NaN and the cell is not named.
+    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+        surprise = answers[LOG_EVIDENCE] - whole
+        if isinstance(variable, Discrete):
+            return _states(cells, surprise, answers[sheet.rows[name]])
+        return _numbers(cells, surprise, *answers[sheet.rows[name]])
+
+
+def _states(codes: Array, surprise: Floats, probabilities: Floats) -> _Cells:
+    own, entropy = probabilities[codes, np.arange(len(codes))], entr(probabilities).sum(axis=0)
+    squares = np.square(xlogy(np.sqrt(probabilities), probabilities)).sum(axis=0)
+    tail = (probabilities * (probabilities <= own)).sum(axis=0)
+    return _Cells(surprise - entropy, squares - entropy**2, tail, probabilities.argmax(axis=0))
+
+
+def _numbers(values: Floats, surprise: Floats, mean: Floats, variance: Floats) -> _Cells:
+    """Measured from the peak of a normal of the same variance, the surprise has no units, and is z² / 2 for one.
+
+    A far outlier may have a narrow component of its own, so Chebyshev's bound on its tail counts too.
+    """
+    by_density = surprise - 0.5 * np.log(2 * math.pi * variance)
+    nats = np.fmax(np.fmax(by_density, np.log(np.square(values - mean) / variance)), 0.0)
+    nats = np.where(variance > 0, nats, np.where(surprise == np.inf, np.inf, 0.5))
+    return _Cells(nats - 0.5, np.where(variance > 0, 0.5, 0.0), erfc(np.sqrt(nats)), mean)
+
+
+def _shown(model: Model, name: str, cell: Any, digits: int = 10) -> str:
+    variable = model.variables[name]
+    return (
+        f"{float(f'{cell:.{digits}g}'):.10g}" if isinstance(variable, Continuous) else str(variable.states[int(cell)])
+    )

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from cgpdg.arrays import Floats
+from cgpdg.engine.gaussian import TOLERANCE
 
 _LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -19,6 +20,9 @@ _LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 _STEPS = np.arange(-52, 53) / 16
 _NODES = special.expit(math.pi * np.sinh(_STEPS))
 _WEIGHTS = math.pi * np.cosh(_STEPS) * _NODES * _NODES[::-1] / 16
+_EDGE = 1e-16  # the levels nearest to 0 and 1 whose quantiles are finite
+_FAR = 1e150  # in standard units: its square is still finite
+_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -27,15 +31,17 @@ class Truncated:
 
     low: Floats
     high: Floats
+    width: Floats | None = None
+    """`high - low`, where that is known to more digits than the ends show."""
 
     @cached_property
     def log_mass(self) -> Floats:
         """log P(low ≤ T ≤ high), taken in the lower tail, where it keeps its digits."""
         _, low, high = self._mirrored
         upper = special.log_ndtr(high)
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             wide = upper + np.log(-np.expm1(special.log_ndtr(low) - upper))
-            middle, width = (low + high) / 2, high - low
+            middle, width = (low + high) / 2, high - low if self.width is None else self.width
             narrow = np.log(width) - middle**2 / 2 - _LOG_ROOT_2PI + (middle**2 - 1) * width**2 / 24
             return np.where(low < high, np.where(width * (1 - middle) < 1e-3, narrow, wide), -np.inf)
 
@@ -71,10 +77,11 @@ class Truncated:
     def quantile(self, q: Floats) -> Floats:
         """The inverse of the distribution function."""
         sign, low, high = self._mirrored
+        level = np.where(sign > 0, q, 1 - q)
         with np.errstate(divide="ignore"):
-            inside = np.log(np.where(sign > 0, q, 1 - q)) + self.log_mass
+            inside = np.log(level) + self.log_mass
         t = special.ndtri_exp(np.minimum(np.logaddexp(special.log_ndtr(low), inside), -1e-17))
-        quantiles: Floats = sign * np.clip(t, low, high)
+        quantiles: Floats = sign * np.where(level == 0, low, np.where(level == 1, high, np.clip(t, low, high)))
         return quantiles
 
     def pdf(self, gap: Floats, slope: Floats, noise: Floats) -> Floats:
@@ -91,20 +98,23 @@ class Truncated:
         below = Truncated(self.low, np.clip(gap / slope, self.low, self.high))
         split = np.minimum(np.exp(below.log_mass - self.log_mass), 1.0)
         total = np.where(noise > 0, 0.0, np.where(slope > 0, split, 1 - split))
-        if (noise > 0).any():
-            scale = np.where(noise > 0, noise, 1.0)
-            for start, width in ((0.0, split), (split, 1 - split)):
-                for node, weight in zip(_NODES, _WEIGHTS, strict=True):
-                    t = self.quantile(np.clip(start + width * node, 1e-300, 1 - 1e-16))
-                    total += (noise > 0) * weight * width * special.ndtr((gap - slope * t) / scale)
+        noisy = np.flatnonzero(noise > 0)
+        for some in np.array_split(noisy, 1 + len(noisy) // _AT_ONCE):
+            cut, middle = Truncated(self.low[some], self.high[some]), split[some]
+            for start, width in ((0.0, middle), (middle, 1 - middle)):
+                t = cut.quantile(np.clip(start + width * _NODES[:, None], _EDGE, 1 - _EDGE))
+                total[some] += width * (_WEIGHTS @ special.ndtr((gap[some] - slope[some] * t) / noise[some]))
         return total
 
 
 def standardised(low: Floats, high: Floats, mean: Floats, std: Floats) -> Truncated:
-    """An interval in standard units. With a deviation of 0 it holds everything or nothing."""
-    scale = np.where(std > 0, std, 1.0)
-    inside = (low <= mean) & (mean <= high)
-    return Truncated(
-        np.where(std > 0, (low - mean) / scale, np.where(inside, -np.inf, 0.0)),
-        np.where(std > 0, (high - mean) / scale, np.where(inside, np.inf, 0.0)),
-    )
+    """An interval in standard units. With a deviation of 0 it holds everything or, beyond rounding, nothing."""
+    scale, slack = np.where(std > 0, std, 1.0), TOLERANCE * np.abs(mean)
+    reach = np.where((low <= mean + slack) & (mean - slack <= high), np.inf, 0.0)
+    with np.errstate(over="ignore"):
+        lower, upper, width = (low - mean) / scale, (high - mean) / scale, (high - low) / scale
+    lower = np.where(lower < -_FAR, -np.inf, np.minimum(lower, _FAR))
+    upper = np.where(upper > _FAR, np.inf, np.maximum(upper, -_FAR))
+    # Ends that are far from the mean may round to one number, but no interval is empty.
+    upper = np.maximum(upper, np.nextafter(lower, np.inf))
+    return Truncated(np.where(std > 0, lower, -reach), np.where(std > 0, upper, reach), np.where(std > 0, width, reach))

@@ -1,0 +1,56 @@
+"""`cgpdg explain`: which evidence moves a target, and what to observe next."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from cgpdg.cli import common
+from cgpdg.errors import DataError
+
+
+def command(
+    model: common.ModelArgument,
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="The variable to explain.")],
+    evidence: common.EvidenceArgument = None,
+    candidate: Annotated[
+        list[str] | None,
+        typer.Option("--candidate", "-c", metavar="NAME", help="Rank only this unobserved variable. May be repeated."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON. Infinite information is null.")] = False,
+) -> None:
+    """Rank the evidence by its effect on a target, and the unobserved variables by what they would tell."""
+    from cgpdg.explanation import rank_evidence, rank_unobserved
+
+    joint = common.open_joint_model(model)
+    if "=" in target and target not in joint.variables:
+        raise DataError(f"{target!r} looks like evidence. Name the target first: cgpdg explain MODEL TARGET {target}")
+    name, given = common.variable_name(joint, target), common.parse_evidence(joint, evidence)
+    candidates = [common.variable_name(joint, word) for word in candidate] if candidate else None
+    with common.progress("Ranking"):
+        effects, gains = rank_evidence(joint, name, given), rank_unobserved(joint, name, given, candidates)
+    if as_json:
+        result = {
+            "target": name,
+            "evidence": [each._asdict() for each in effects],
+            "unobserved": [{"name": gain.name, "bits": gain.bits if gain.bits < math.inf else None} for gain in gains],
+        }
+        print(json.dumps(result, indent=2, default=repr))
+        return
+    lines = [
+        repr(joint.query(given)[name]),
+        *_table(["Evidence", "Effect", "Alone"], [(f"{e.name}={e.value}", e.effect, e.alone) for e in effects]),
+        *_table(["Unobserved", "Bits"], list(gains)),
+    ]
+    print(common.printable("\n".join(lines)))
+
+
+def _table(header: list[str], rows: "list[tuple[str, *tuple[float, ...]]]") -> Iterator[str]:
+    """A blank line, then the header and the rows, unless there are none."""
+    cells = [header, *([label, *(f"{number:.4f}" for number in numbers)] for label, *numbers in rows)]
+    width = max(len(row[0]) for row in cells)
+    if rows:
+        yield ""
+        yield from (label.ljust(width) + "".join(cell.rjust(9) for cell in rest) for label, *rest in cells)

@@ -27,9 +27,10 @@ def draw_nodes(
     """The shown variables' nodes and, unless it is `None`, the flow under the evidence that restricts the graph."""
     with_flow = given is not None
     captions = [f"Flow given {style.findings(given)}." if given else "Flow with no evidence." * with_flow, note]
-    drawing = new_graph(" ".join(filter(None, captions)), nodesep=0.2, ranksep=0.4)
     length = 10 if graph.n_nodes <= MOST_NODES else 5
     rows = {name: _Row(graph, name, f"v{i}", length) for i, name in enumerate(shown.names)}
+    is_crowded = any(len(row.drawn) * len(row.states) > 8 for row in rows.values())
+    drawing = new_graph(" ".join(filter(None, captions)), nodesep=0.2, ranksep=1.0 if is_crowded else 0.4)
     for name, row in rows.items():
         seen = style.finding(given[name]) if given and name in given else ""
         colour = style.OBSERVED_FILL if seen else style.PANEL

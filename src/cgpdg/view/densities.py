@@ -44,7 +44,7 @@ class Density:
         heaviest_first = np.argsort(-self._smooth.weights[:, 0])
         peaks = heaviest_first[(is_narrow | (self._smooth.slopes[:, 0] != 0))[heaviest_first]][:_MOST_PEAKS]
         # An interval cuts a density off sharply, so there is a point just inside and just outside each end.
-        steps = np.r_[-1e-6, 1e-6, np.linspace(0, 1, 25)[1:-1], 1 - 1e-6, 1 + 1e-6]
+        steps = np.r_[-0.5, -1e-6, 1e-6, np.linspace(0, 1, 25)[1:-1], 1 - 1e-6, 1 + 1e-6, 1.5]
         extra = self._lefts[peaks, None] + (self._rights - self._lefts)[peaks, None] * steps
         x = np.union1d(np.linspace(low, high, n_points), extra[(extra > low) & (extra < high)])
         return Curve(x.tolist(), self._at(x).pdf(x).tolist(), self._masses)

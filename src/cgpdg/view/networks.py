@@ -45,8 +45,8 @@ def draw_outline(
     firsts = {name for names, _ in plates for name in names}
     for name, key in keys.items():
         title = name.removesuffix("[0]") + "[i]" if name in firsts else name
-        n_beyond = len(whole.neighbours[name]) - len(shown.neighbours[name])
-        notes = [details.get(name), n_beyond and f"{style.counted(n_beyond, 'more arc')}"]
+        n_beyond = whole.arcs_beyond(shown, name)
+        notes = [details.get(name), n_beyond and style.counted(n_beyond, "more arc")]
         lines = [text(f"{title} {observed[name]}", limit=48) if name in observed else text(title)]
         lines += [text(note, small=True) for note in notes if note]
         continuous = isinstance(variables.get(name), Continuous)
@@ -71,7 +71,7 @@ def draw_chain(hmm: HMM) -> Diagram:
         : min(np.count_nonzero(transition), _MOST_TRANSITIONS)
     ]
     n_transitions = np.count_nonzero(hmm.transition)
-    caption = f"{n_states} of {len(hmm.states):,} states, and the likeliest {len(likeliest)} of {n_transitions:,} transitions."
+    caption = f"{n_states} of {len(hmm.states):,} states, and {len(likeliest)} of {n_transitions:,} transitions."
     is_whole = len(likeliest) == n_transitions
     drawing = new_graph("" if is_whole else caption, rankdir="LR", nodesep=0.35)
     for i in range(n_states):

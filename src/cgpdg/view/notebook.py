@@ -29,6 +29,7 @@ from cgpdg.view.drawing import plot
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CARDS, _MOST_BARS, _MOST_DRAWN = 10, 8, 24, 6, 40
 _RULE = "1px solid #8884"
+_SPREAD = "display:flex;justify-content:space-between"
 _WIDTH, _HEIGHT = 190, 50
 
 
@@ -143,7 +144,7 @@ def _bars(answer: DiscreteAnswer, colour: str) -> list[str]:
 
 def _bar(state: object, probability: float, colour: str) -> str:
     fill = f"linear-gradient(90deg,{colour}59 {probability:.1%},#8882 0)"
-    css = f"display:flex;justify-content:space-between;gap:12px;margin:2px 0;padding:0 5px;border-radius:4px;background:{fill}"
+    css = f"{_SPREAD};gap:12px;margin:2px 0;padding:0 5px;border-radius:4px;background:{fill}"
     return _tag("div", _tag("span", style.shortened(state, 18)), _tag("span", style.percent(probability)), css=css)
 
 
@@ -155,7 +156,7 @@ def _density(answer: ContinuousAnswer, colour: str) -> list[str]:
         _image(_sparkline(density.curve(low, high), low, high, colour), f"The density of {answer.name}"),
         _tag(
             "div", ends[0], _tag("span", style.moments(answer.mean, answer.std)), ends[1],
-            css="display:flex;flex-wrap:wrap;justify-content:space-between;gap:0 6px",
+            css=f"{_SPREAD};flex-wrap:wrap;gap:0 6px",
         ),
     ]  # fmt: skip
 

@@ -88,6 +88,10 @@ class Outline:
             arcs=tuple(arc for arc in self.arcs if kept.issuperset(arc)),
         )
 
+    def arcs_beyond(self, shown: "Outline", name: str) -> int:
+        """How many of a name's arcs a part of this outline leaves out."""
+        return len(self.neighbours[name]) - len(shown.neighbours[name])
+
     def arc_lengths(self) -> dict[Arc, int]:
         """How many ranks each arc should span, so that a variable's many leaves fill several short rows."""
         is_leaf = {name: len(neighbours) == 1 for name, neighbours in self.neighbours.items()}

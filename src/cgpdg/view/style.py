@@ -50,7 +50,9 @@ def number(value: float, spread: float = 0.0, digits: int = 4) -> str:
 
 
 def moments(mean: float, std: float) -> str:
-    """A mean and a standard deviation."""
+    """A mean and a standard deviation, or a value that is certain."""
+    if std <= 1e-13 * abs(mean):
+        return number(mean, digits=10)
     return f"{number(mean, std)} ± {number(std, digits=3)}"
 
 

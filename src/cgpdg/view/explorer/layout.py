@@ -9,40 +9,54 @@ from cgpdg.view.outline import Outline
 
 # The page's style sheet fills cards of these sizes.
 _HEADER, _STATE, _FOOT, _DENSITY, _MOST_STATES = 30, 22, 7, 112, 8
-_WINDOW = 1150, 800
+_WINDOW, _LEGIBLE = (1150, 800), 0.55
 _POINTS_PER_INCH = 72
 
 
 def layout(outline: Outline, visible: Mapping[str, Variable]) -> dict[str, Any]:
-    """Each card's size and, if there are arcs, its place: top down or left to right, whichever fills a window."""
+    """Each card's size and, if there are arcs, its place in the layout that fills a window best."""
     sizes = {name: _size(name, visible.get(name)) for name in outline.names}
     if not outline.arcs:
         return {"cards": [{"name": name, "width": w, "height": h} for name, (w, h) in sizes.items()], "arcs": []}
-    layouts = [_placed(outline, sizes, ranks) for ranks in ("TB", "LR")]
-    return max(layouts, key=lambda some: min(_WINDOW[0] / some["width"], _WINDOW[1] / some["height"], 1))
+    in_ranks = max((_placed(outline, sizes, "dot", rankdir=ranks) for ranks in ("TB", "LR")), key=_zoom)
+    if _zoom(in_ranks) > _LEGIBLE:
+        return in_ranks
+    # Ranks show best what leads to what, so springs must give much larger cards to be chosen.
+    by_springs = _placed(outline, sizes, "neato", overlap="vpsc", sep="+16", esep="+6", splines="true")
+    return by_springs if _zoom(by_springs) > 1.25 * _zoom(in_ranks) else in_ranks
+
+
+def _zoom(placed: Mapping[str, Any]) -> float:
+    """The scale at which a layout fits a window."""
+    return float(min(_WINDOW[0] / placed["width"], _WINDOW[1] / placed["height"], 1))
 
 
 def _size(name: str, variable: Variable | None) -> tuple[int, int]:
     if variable is None:
-        return min(max(8 * len(name) + 28, 60), 160), _HEADER
+        return min(max(_width(name) + 28, 60), 160), _HEADER
     if not isinstance(variable, Discrete):
         return 232, _HEADER + _DENSITY
-    longest = max(len(str(state)) for state in variable.states)
+    longest = max(_width(str(state)) for state in variable.states)
     # Half of a further row shows that the list scrolls.
     rows = len(variable.states) if len(variable.states) <= _MOST_STATES else _MOST_STATES - 0.5
-    return min(max(9 * len(name) + 22, 8 * longest + 70, 132), 232), round(_HEADER + rows * _STATE + _FOOT)
+    return min(max(_width(name) + 24, longest + 68, 132), 232), round(_HEADER + rows * _STATE + _FOOT)
 
 
-def _placed(outline: Outline, sizes: Mapping[str, tuple[int, int]], ranks: str) -> dict[str, Any]:
-    graph = require("pygraphviz", "explore").AGraph(directed=True, rankdir=ranks, nodesep=0.28, ranksep=0.5)
+def _width(text: str) -> int:
+    """About how many pixels some text takes."""
+    return round(sum(9.5 if character.isupper() else 7.2 if character < "\u2e80" else 13 for character in text))
+
+
+def _placed(outline: Outline, sizes: Mapping[str, tuple[int, int]], program: str, **options: str) -> dict[str, Any]:
+    graph = require("pygraphviz", "explore").AGraph(directed=True, nodesep=0.28, ranksep=0.5, **options)
     graph.node_attr.update(shape="box", fixedsize="true", label="")
     keys = {name: f"v{i}" for i, name in enumerate(outline.names)}
     for name, (width, height) in sizes.items():
         graph.add_node(keys[name], width=width / _POINTS_PER_INCH, height=height / _POINTS_PER_INCH)
     for (parent, child), length in outline.arc_lengths().items():
         direction = "none" if (parent, child) in outline.undirected else "forward"
-        graph.add_edge(keys[parent], keys[child], minlen=length, dir=direction)
-    graph.layout(prog="dot")
+        graph.add_edge(keys[parent], keys[child], minlen=length, len=1.6, dir=direction)
+    graph.layout(prog=program)
     _, _, right, top = map(float, graph.graph_attr["bb"].split(","))
 
     def point(words: str) -> tuple[float, float]:

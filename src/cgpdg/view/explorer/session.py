@@ -26,7 +26,8 @@ class Session:
 
     def __init__(self, model: Model, title: str) -> None:
         self.model, self.title = model, title
-        self._prior, outline = model.query(), Outline.of(model)
+        self._prior = model.query()
+        self._outline = outline = Outline.of(model)
         self._shown = functools.lru_cache(32)(lambda around: outline.cut([] if around is None else [around]))
         self._intervened = functools.lru_cache(8)(self._do)
         self._prior_density = functools.cache(lambda name: Density(self._prior[name]))
@@ -48,8 +49,12 @@ class Session:
         }
 
     def layout(self, case: Case) -> Json:
-        """The cards around the case's centre."""
-        return layout(self._shown(case.around), self.model.variables)
+        """The cards around the case's centre, each with the number of its arcs that lead out of view."""
+        shown = self._shown(case.around)
+        placed = layout(shown, self.model.variables)
+        for card in placed["cards"]:
+            card["beyond"] = self._outline.arcs_beyond(shown, card["name"])
+        return placed
 
     def beliefs(self, case: Case) -> Json:
         """Each shown card's content or, if the case is impossible, the findings that clash."""

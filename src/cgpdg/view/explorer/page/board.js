@@ -25,6 +25,7 @@ export function place(newLayout, cards) {
   // The Tab key follows the order in which a picture is read.
   const inOrder = layout.cards.toSorted((a, b) => Math.round(a.y + a.height / 2 - b.y - b.height / 2) || a.x - b.x || 0);
   world.replaceChildren(lines, ...inOrder.map(({ name }) => cards.get(name).element));
+  world.style.setProperty("--column", `${Math.max(...layout.cards.map(({ width }) => width))}px`);
   isGrid = undefined;
 }
 
@@ -69,7 +70,7 @@ function fit() {
   const [width, height] = room();
   isFitted = true;
   if (!isGrid) return resize(Math.min(width / layout.width, height / layout.height, 1.4));
-  for (const tried of [1.4, 1.25, 1.1, 1]) {
+  for (const tried of [1.4, 1.25, 1.1, 1, 0.9]) {
     resize(tried);
     if (world.offsetHeight * scale <= height) break;
   }
@@ -110,7 +111,7 @@ viewport.addEventListener(
 );
 viewport.onpointerdown = (event) => {
   const onScrollBar = event.target === viewport && (event.offsetX > viewport.clientWidth || event.offsetY > viewport.clientHeight);
-  const onControl = event.target.closest(".states, .card svg, input");
+  const onControl = event.target.closest(".states, .card svg, input, button");
   if (event.pointerType === "mouse" && !event.button && !onScrollBar && !onControl) viewport.setPointerCapture(event.pointerId);
 };
 viewport.onpointermove = (event) => {

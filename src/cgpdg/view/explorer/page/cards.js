@@ -13,6 +13,12 @@ class Card {
     this.element = element("section", { className: `card ${kind}`, ariaLabel: name }, title);
   }
 
+  /** Say that some arcs lead out of view, with a button that follows them. */
+  leadsOn(count, onclick) {
+    const title = `Show the neighbours of ${this.name}`;
+    this.element.append(element("button", { className: "beyond", title, onclick }, `${count} more`));
+  }
+
   mark(finding, clashes) {
     this.finding = finding;
     this.element.dataset.verb = finding?.verb ?? "";

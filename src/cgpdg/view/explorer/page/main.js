@@ -31,7 +31,10 @@ function newCard(name) {
 
 function find(name, state) {
   if (cards.has(name)) return board.reveal(cards.get(name), state);
-  if (!variables.has(name)) return;
+  if (variables.has(name)) goTo(name, state);
+}
+
+function goTo(name, state) {
   sought = [name, state];
   setOption("around", name);
 }
@@ -48,11 +51,14 @@ async function layOut(around) {
   centre = around;
   cards = new Map(layout.cards.map(({ name }) => [name, newCard(name)]));
   for (const belief of prior.cards ?? []) cards.get(belief.name).show(belief);
+  for (const { name, beyond } of layout.cards) {
+    if (beyond && name !== around && variables.has(name)) cards.get(name).leadsOn(beyond, () => goTo(name));
+  }
   board.place(layout, cards);
   byId("views").hidden = !layout.arcs.length;
   byId("part").hidden = model.isWhole;
   const shown = [...cards.keys()].filter((name) => variables.has(name)).length;
-  byId("part").textContent = `Showing ${shown} of ${variables.size} variables. Find another to go there.`;
+  byId("part").textContent = `${shown} of ${variables.size} variables are in view. Find another to go there.`;
 }
 
 async function update() {
@@ -118,6 +124,7 @@ byId("graph").onclick = () => setOption("view", null);
 byId("grid").onclick = () => setOption("view", "grid");
 byId("causal").onchange = (event) => setOption("causal", event.target.checked && "yes");
 byId("clear").onclick = clearFindings;
+if (!model.isWhole) byId("moved-title").textContent = "Moved most in view";
 byId("verbs").hidden = !model.canIntervene;
 byId("title").textContent = model.title;
 byId("summary").textContent = model.summary;

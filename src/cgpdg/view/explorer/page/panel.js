@@ -29,9 +29,11 @@ export function showFindings(findings, clashing, find) {
 export function withText(finding, isContinuous) {
   const { verb, name } = finding;
   const value = finding.values.join(" or ");
-  let relation = verb === "do" ? "set to " : "= ";
-  if (verb === "see" && isContinuous) relation = /^[<>≤≥]/.test(value) ? "" : value.includes("..") ? "in " : relation;
-  return { ...finding, text: `${name} ${relation}${value}` };
+  if (verb === "see" && isContinuous && /^[<>≤≥]/.test(value)) {
+    return { ...finding, text: `${name} ${value.replace(/^(.=?)\s*/, "$1 ")}` };
+  }
+  const relation = verb === "do" ? "set to" : isContinuous && value.includes("..") ? "in" : "=";
+  return { ...finding, text: `${name} ${relation} ${value}` };
 }
 
 export function showEvidence(evidence) {

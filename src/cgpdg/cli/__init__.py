@@ -46,6 +46,7 @@ def build() -> Any:
 
 def main() -> None:
     """Run a command. A user's mistake is one message and exit status 1."""
+    gc.set_threshold(100_000)  # importing Numba makes so many lasting objects that collecting among them is slow
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

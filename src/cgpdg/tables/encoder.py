@@ -62,6 +62,10 @@ class Table:
         for start in range(0, self.n_rows, length):
             yield start, self._encode(cells, start, min(start + length, self.n_rows))
 
+    def coded(self) -> Coded:
+        """All the rows' evidence in one piece."""
+        return self._encode({name: self.frame.cells(column) for name, column in self.columns.items()}, 0, self.n_rows)
+
     def spelled(self, name: str, codes: Ints) -> Any:
         """States as this table's column already writes them, in a `Categorical`."""
         variable = self.variables[name]
@@ -69,8 +73,8 @@ class Table:
         spellings = np.array(variable.states, dtype=object)
         cells = _groups(whole(self.frame.cells(self.columns[name])), np.empty(self.n_rows, np.int32))[1]
         found = [(state, cell) for cell in cells if not is_blank(cell) and (state := variable.find(cell)) is not None]
-        # The first spelling wins, unless the state's own is there too.
-        for state, cell in sorted(found[::-1], key=lambda pair: pair[1] == variable.states[pair[0]]):
+        own = [(state, cell) for state, cell in found if cell == variable.states[state]]
+        for state, cell in reversed(own + found):  # the first spelling wins, unless the state's own is there too
             spellings[state] = cell
         is_used = np.bincount(codes, minlength=len(spellings)) > 0
         categories = pd.Index(spellings[is_used], dtype=object)

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cgpdg.errors import CellError
-from cgpdg.tables.numerals import NUMBER, PLAIN, count, parsed, without_marks
+from cgpdg.errors import CellError, Notice, notify
+from cgpdg.tables.numerals import DECORATED, NUMBER, PLAIN, count, parsed, without_marks
 from cgpdg.tables.source import Source, as_text, has_text_states
 from cgpdg.variables import Continuous, Discrete
 
@@ -27,6 +27,7 @@ class _Tally:
     numbers: set[float] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
     first_word: tuple[int, str] = (0, "")
+    is_decorated: bool = False
     is_whole: bool = True
     has_leading_zero: bool = False
     largest: float = 0.0
@@ -38,6 +39,7 @@ class _Tally:
             words = cells.filter(is_word)
             if not self.n_words:
                 self.first_word = self.n_rows + pc.index(is_word, True).as_py(), words[0].as_py()
+                self.is_decorated = not pc.match_substring_regex(words[:200], DECORATED).false_count
             self.n_words += len(words)
             self.words.update(words.unique()[: _FEW_WORDS + 1].to_pylist())
             values = pc.if_else(is_word, None, cells).cast(pa.float64())
@@ -51,6 +53,13 @@ class _Tally:
             self.is_whole = not count(pc.match_substring_regex(cells, "[0-9][.eE]|[.][0-9]|[iI][nN][fF]"))
             self.has_leading_zero |= bool(count(pc.match_substring_regex(cells, "^0[0-9]")))
             self.largest = max(self.largest, np.abs(numbers).max(initial=0.0))
+
+    def seems_numeric(self, cells: pa.Array) -> bool:
+        """Whether most cells so far are numbers, or else most of these next ones."""
+        if self.n_numbers > self.n_words or parsed(cells[:64]) is not None:
+            return True
+        some = without_marks(cells[:2000]).drop_null()
+        return 2 * count(pc.match_substring_regex(some, "|".join(NUMBER.values()))) >= len(some)
 
     @property
     def is_plainly_text(self) -> bool:
@@ -86,7 +95,7 @@ def column_types(source: Source, batches: Iterable[pa.RecordBatch], as_typed: bo
             if not tally.is_plainly_text:
                 is_used = name in source.variables or not source.variables
                 cells = batch[name]
-                is_numeric = name in source.variables or (is_used and _mostly_numbers(cells))
+                is_numeric = name in source.variables or (is_used and tally.seems_numeric(cells))
                 tally.add(source.with_points(name, cells, start) if is_numeric else cells)
     types = dict.fromkeys(source.names, pa.string())
     for name, tally in tallies.items():
@@ -96,6 +105,9 @@ def column_types(source: Source, batches: Iterable[pa.RecordBatch], as_typed: bo
             remedy = "" if is_continuous else f" If the column is not numeric, {as_text(name)}."
             cause = f"{word!r} is not a number. Give a number, or leave the cell empty.{remedy}"
             raise source.located(CellError(row, name, cause))
+        if tally.is_decorated and tally.is_plainly_text and not source.variables:
+            cause = f"cells such as {tally.first_word[1]!r} are not plain numbers, so it is read as text"
+            notify(Notice(f"{source.path}, column {name!r}: {cause}. To use its numbers, remove the units and signs."))
         kind = tally.type(keep_zeros=as_typed or (bool(source.variables) and name not in source.variables))
         types[name] = pa.float64() if is_continuous and kind == pa.string() and not as_typed else kind
     return types
@@ -129,8 +141,3 @@ def _states(coded: pa.DictionaryArray, variable: Discrete) -> pa.Array:
     cells = coded.dictionary
     is_state = pa.array([variable.find(cell) is not None for cell in cells.to_pylist()], pa.bool_())
     return pc.if_else(is_state, cells, without_marks(cells))
-
-
-def _mostly_numbers(cells: pa.Array) -> bool:
-    some = without_marks(cells[:2000]).drop_null()
-    return 2 * count(pc.match_substring_regex(some, "|".join(NUMBER.values()))) >= len(some)

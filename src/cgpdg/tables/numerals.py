@@ -15,12 +15,14 @@ _GROUPED = r"[-+]?[1-9][0-9]{{0,2}}(?:[{1}][0-9]{{3}})+(?:{0}[0-9]*)?"
 PLAIN = f"^{_PLAIN.format('[.]')}$"
 """A number as programs write it."""
 NUMBER = {
-    mark: f"^(?:{_PLAIN.format(f'[{mark}]')}|{_GROUPED.format(f'[{mark}]', other + _SPACES)})$"
+    mark: f"^\u2212?(?:{_PLAIN.format(f'[{mark}]')}|{_GROUPED.format(f'[{mark}]', other + _SPACES)})$"
     for mark, other in (".,", ",.")
 }
 """For each decimal mark, a number with or without marks between its thousands."""
 AMBIGUOUS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 """About one or about a thousand, according to the decimal mark."""
+DECORATED = r"^(?:-?[$€£¥] ?-?[0-9][0-9.,]*|-?[0-9][0-9.,]*(?: ?[%$€£]| ?[a-zµ°][a-zCF]{0,3}|-)|\([0-9][0-9.,]*\))$"
+"""A number with a unit or a currency, or a negative one as accountants write it."""
 
 _EITHER = re.compile("|".join(NUMBER.values()))
 
@@ -76,9 +78,9 @@ class DecimalMarks:
 
 def with_points(cells: pa.Array, mark: str) -> pa.Array:
     """The same text, but for numbers, which get a decimal point and lose the marks between their thousands."""
-    cells = pc.replace_substring_regex(cells, "^\u2212([0-9])", r"-\1")
     bare = pc.replace_substring_regex(cells, f"[{',' if mark == '.' else '.'}{_SPACES}]", "")
-    return pc.if_else(pc.match_substring_regex(cells, NUMBER[mark]), pc.replace_substring(bare, ",", "."), cells)
+    plain = pc.replace_substring(pc.replace_substring(bare, ",", "."), "\u2212", "-")
+    return pc.if_else(pc.match_substring_regex(cells, NUMBER[mark]), plain, cells)
 
 
 def parsed(cells: pa.Array) -> pa.Array | None:

@@ -17,7 +17,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.csv
 
-from cgpdg.errors import FileError, listing
+from cgpdg.errors import FileError, Notice, listing, notify
 from cgpdg.limits import check_memory
 from cgpdg.tables.numerals import AMBIGUOUS
 
@@ -56,12 +56,12 @@ class Delimited:
         if lines and re.fullmatch("sep=.", lines[0]):  # Excel's own hint
             self.separator, self.quote = lines[0][-1], '"'
             return
-        # Long lines are cut at random places, so they are used whole or not at all.
-        sample = "\n".join(lines[: max(3, min(40, 20_000 // max(map(len, lines), default=1)))])[:200_000]
-        separators = [mark for mark in _SEPARATORS if mark in sample]
+        lines = [line[:20_000] for line in lines[: max(3, min(40, 20_000 // max(map(len, lines), default=1)))]]
+        sample = "\n".join(lines).replace("\0", "")
+        separators = [mark for mark in _SEPARATORS if _divides(mark, lines)]
         dialect = Detector().detect(sample, delimiters=separators) if separators else None
-        self.separator = (dialect and dialect.delimiter) or (separators if dialect is None and separators else ",")[0]
-        self.quote = "'" if dialect and dialect.quotechar == "'" else '"'
+        self.separator = (dialect.delimiter if dialect else "".join(separators[:1])) or ","
+        self.quote = "'" if dialect and dialect.quotechar == "'" and '"' not in sample else '"'
 
     def records(self) -> Iterator[Record]:
         """Every record, blank or not."""
@@ -124,13 +124,14 @@ class Workbook:
         from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
         self.fraction = 0.0
-        _check_workbook_size(path)
+        _check_workbook(path)
         try:
             with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
                 if sheet is not None and sheet not in book.sheet_names:
                     raise FileError(f"{path} has no sheet {sheet!r}. The sheets are {listing(book.sheet_names)}.")
                 visible = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
-                sheets = [book.get_sheet_by_name(name) for name in (visible if sheet is None else [sheet])]
+                names = visible if sheet is None else [sheet]
+                sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
         except CalamineError as error:
             raise FileError(f"{path} is not a readable workbook: {error}. Save it again as xlsx or CSV.") from None
         filled = [one for one in sheets if one.height]
@@ -149,6 +150,11 @@ class Workbook:
             yield number, [_as_text(cell) for cell in row]
 
 
+def _divides(mark: str, lines: list[str]) -> bool:
+    """Whether a mark is on enough lines to be the separator, and not just part of a few cells."""
+    return sum(mark in line for line in lines) >= max(min(2, len(lines)), len(lines) / 4, 1)
+
+
 def _as_text(cell: object) -> str:
     if isinstance(cell, float):
         text = repr(cell).removesuffix(".0")
@@ -156,13 +162,16 @@ def _as_text(cell: object) -> str:
     return cell.isoformat(" ") if isinstance(cell, datetime.datetime) else str(cell)
 
 
-def _check_workbook_size(path: Path) -> None:
-    """A sheet is loaded whole, as the rectangle around its cells, however few they are."""
+def _check_workbook(path: Path) -> None:
+    """A sheet is loaded whole, as the rectangle around its cells, however few they are, so that is measured first."""
     job, remedy = f"Opening {path}", "Save the table as CSV or Parquet"
     with zipfile.ZipFile(path) as archive:
         check_memory(8.0 * sum(part.file_size for part in archive.infolist()), job, remedy)
         for part in archive.namelist():
-            places = re.findall(rb"""\sr=["']([A-Z]{1,7})(\d{1,10})["'][^<>]*(?<!/)>""", archive.read(part))
+            xml = archive.read(part)
+            if fault := re.search(rb't="e".{0,500}?v>(#(?!N/A)[A-Z0-9/]+[!?]?)<', xml):
+                notify(Notice(f"{path} has cells with errors, such as {fault[1].decode()}. They count as missing."))
+            places = re.findall(rb"""\sr=["']([A-Z]{1,7})(\d{1,10})["'][^<>]{0,500}(?<!/)>""", xml)
             letters = max({column for column, _ in places}, key=lambda column: (len(column), column), default=b"")
             width = sum((letter - ord("@")) * 26**i for i, letter in enumerate(reversed(letters)))
             height = max((int(row) for _, row in places), default=0)

@@ -46,8 +46,6 @@ class Source:
 
     def __init__(self, path: Path, names: list[str], variables: Mapping[str, Variable], hints: Hints) -> None:
         self.path, self.names, self.hints = path, names, hints
-        if len(names) > MOST_COLUMNS:
-            raise FileError(f"{path} has {len(names):,} columns, and the limit is {MOST_COLUMNS:,}. Keep fewer.")
         if repeated := [name for name, n in Counter(names).items() if n > 1]:
             raise FileError(f"{path}: more than one column is named {listing(repeated)}. Rename or drop the repeats.")
         for name in set(hints.text).difference(names):
@@ -130,15 +128,17 @@ class _Cells(Source):
         head = list(_up_to(self._filled_records(), _HEAD_ROWS))
         if not head:
             raise FileError(f"{path} is empty. Give a table with a row of column names.")
+        if (widest := max(len(cells) for _, cells in head)) > MOST_COLUMNS:
+            raise FileError(f"{path} has {widest:,} columns, and the limit is {MOST_COLUMNS:,}. Keep fewer.")
         heading = find_heading(head, variables, hints.header)
         self.has_header, self._n_above, self._width = heading.has_header, heading.body, len(heading.names)
         self._first_line = head[heading.body][0] if heading.body < len(head) else None
         body = _by_column([self._checked(record) for record in head[heading.body :]], self._width)
         # A separator at the end of each line, or a margin in a sheet, makes a column with no name and no cells.
         edges = [i for i, name in enumerate(heading.names) if name or count(pc.not_equal(body[i], ""))]
-        self._kept = range(edges[0] if heading.has_header else 0, edges[-1] + 1)
-        if not heading.has_header:
-            self._kept = range(self._width)
+        self._kept = range(edges[0], edges[-1] + 1)
+        if not heading.has_header:  # its names are positions, and its last column may be filled further down
+            self._kept = range(edges[-1] + 1 if len(head) < _HEAD_ROWS else self._width)
         names = unguarded(pa.array([heading.names[i] or f"column_{n}" for n, i in enumerate(self._kept, 1)]))
         super().__init__(path, names.to_pylist(), variables, hints)
         columns = {name: body[i] for name, i in zip(self.names, self._kept, strict=True)}
@@ -199,9 +199,11 @@ class _Cells(Source):
             return cells
         if len(cells) > self._width and not "".join(cells[self._width :]).strip():
             return cells[: self._width]
+        text = self._file.separator.join(cells)
+        start = text if len(text) < 50 else f"{text[:40]}..."
         raise FileError(
-            f"{self.path}, {self.unit} {line}: there are {len(cells):,} cells, and the table has {self._width:,} "
-            f"columns separated by {self._file.separator!r}. Give every row a cell for each column, put quotes "
+            f"{self.path}, {self.unit} {line}: {start!r} splits into {len(cells):,} at {self._file.separator!r}, "
+            f"and the table has {self._width:,} columns. Give every row a cell for each column, put quotes "
             "around a cell that holds the separator, and remove lines that are not rows."
         )
 

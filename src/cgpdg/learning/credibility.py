@@ -10,7 +10,8 @@ from cgpdg.arrays import Floats
 from cgpdg.errors import DataError
 from cgpdg.learning.bayesian.counting import tally
 from cgpdg.learning.bayesian.families import Family, Parameters
-from cgpdg.learning.bayesian.parameters import Hidden, Problem, check_count, generator
+from cgpdg.learning.bayesian.nodes import Hidden
+from cgpdg.learning.bayesian.parameters import Problem, check_count, generator
 from cgpdg.learning.bayesian.posteriors import NormalInverseGamma, posterior
 from cgpdg.learning.bayesian.priors import Prior
 from cgpdg.learning.columns import Types

@@ -1,14 +1,17 @@
 """New parameters on a given structure."""
 
-import importlib
+import inspect
+from collections.abc import Callable
 from typing import Any
 
-from cgpdg.errors import DataError
+from cgpdg.errors import DataError, unknown
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.graph.mixture import Mixture
-from cgpdg.learning.bayesian.parameters import Hidden, fit_network
+from cgpdg.learning.bayesian.nodes import Hidden
+from cgpdg.learning.bayesian.parameters import fit_network
 from cgpdg.network.bayesian import Network
 from cgpdg.network.dag import DAG
+from cgpdg.sequence import HMM
 
 
 def fit(dag_or_model: Any, rows: Any, hidden: Hidden | None = None, *, weights: Any = None, **options: Any) -> Any:
@@ -30,14 +33,26 @@ def fit(dag_or_model: Any, rows: Any, hidden: Hidden | None = None, *, weights: 
     >>> net.distributions["Fuel"].intercept.round(3).tolist()
     [5.1, 10.2]
     """
-    if isinstance(dag_or_model, DAG | Network):
-        return fit_network(dag_or_model, rows, hidden, weights=weights, **options)
+    fitter = _fitter(dag_or_model)
     options |= {name: value for name, value in (("hidden", hidden), ("weights", weights)) if value is not None}
-    if isinstance(dag_or_model, DecisionGraph | Mixture):
-        return importlib.import_module("cgpdg.learning.graph_fit").fit_graph(dag_or_model, rows, **options)
-    if isinstance(dag_or_model, importlib.import_module("cgpdg.sequence").HMM):
-        return importlib.import_module("cgpdg.learning.sequences").fit_hmm(dag_or_model, rows, **options)
+    known = [p.name for p in inspect.signature(fitter).parameters.values() if p.default is not p.empty]
+    for name in (name for name in options if name not in known):
+        raise unknown(name, "known option", known, f"Fitting a {type(dag_or_model).__name__}")
+    return fitter(dag_or_model, rows, **options)
+
+
+def _fitter(model: Any) -> Callable[..., Any]:
+    if isinstance(model, DAG | Network):
+        return fit_network
+    if isinstance(model, DecisionGraph | Mixture):
+        from cgpdg.learning.graph_fit import fit_graph
+
+        return fit_graph
+    if isinstance(model, HMM):
+        from cgpdg.learning.sequences import fit_hmm
+
+        return fit_hmm
     raise DataError(
-        f"A {type(dag_or_model).__name__} cannot be fitted. Give a DAG, a Network, a DecisionGraph, a Mixture or an "
-        "HMM, and then the rows."
+        f"A {type(model).__name__} cannot be fitted. Give a DAG, a Network, a DecisionGraph, a Mixture or an HMM, "
+        "and then the rows."
     )

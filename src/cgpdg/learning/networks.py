@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -48,6 +48,13 @@ class Options:
     tiers: Iterable[Iterable[str]] = ()
     max_parents: int | None = None
 
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> "Options":
+        known = [field.name for field in fields(cls)]
+        for name in (name for name in options if name not in known):
+            raise unknown(name, "known option", known)
+        return cls(**{name: value for name, value in options.items() if value is not None})
+
     def __post_init__(self) -> None:
         for name, choices in (("method", ("search", "pc")), ("score", ("bic", "bdeu"))):
             if getattr(self, name) not in choices:
@@ -84,7 +91,7 @@ def learn_network(
     ('Route', 'Fuel')
     """
     prior, rng = Prior.of(prior), generator(seed)
-    learner = _Learner(rows, types, Options(**options))
+    learner = _Learner(rows, types, Options.of(options))
     dag = learner.structure(learner.coded, rng, progress)
     source = Source(learner.variables, [(learner.coded, pad(np.ones(learner.coded.n_rows)))])
     problem = Problem(dag, learner.columns.variables, source, prior)
@@ -110,7 +117,7 @@ def arc_strengths(
     equivalence class allows both directions, each counts for half.
     """
     check_count("resamples", resamples, 1)
-    rng, learner = generator(seed), _Learner(rows, types, Options(**options))
+    rng, learner = generator(seed), _Learner(rows, types, Options.of(options))
     n_rows, halves = learner.coded.n_rows, Counter[tuple[str, str]]()
     for done in range(resamples):
         pattern = learner.pattern(learner.structure(learner.coded.take(rng.integers(n_rows, size=n_rows)), rng))

@@ -31,17 +31,14 @@ def command(
     is_arcs = structure.lstrip().startswith("[") and not Path(structure[:200]).is_file()
     model = cgpdg.DAG.from_model_string(structure) if is_arcs else open_model(structure)
     types = dict.fromkeys(discrete or (), "discrete") | dict.fromkeys(continuous or (), "continuous")
-    given = {"types": types or None, "prior": prior, "seed": seed, "hidden": dict(map(_hidden, hidden or ())) or None}
+    given = {"types": types or None, "prior": prior, "seed": seed, "max_iterations": max_iterations}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    is_network = isinstance(model, cgpdg.DAG | cgpdg.Network)
-    if options and not is_network:
-        raise DataError("Only a network takes --hidden, --discrete, --continuous, --prior or --seed. Leave them out.")
-    if max_iterations is not None:
-        options["max_iterations"] = max_iterations
+    unseen = dict(map(_hidden, hidden)) if hidden else None
     with progress("Fitting") as update:
-        if is_network:
+        if isinstance(model, cgpdg.DAG | cgpdg.Network):
             options["progress"] = lambda note: update(note=note)
-        fitted = cgpdg.fit(model, open_stream(table, model), weights=weights, **options)
+        rows = open_stream(table, None if is_arcs else model)
+        fitted = cgpdg.fit(model, rows, unseen, weights=weights, **options)
     cgpdg.save(fitted, output)
     report = fitted.report
     typer.echo(f"Fitted {fitted.n_parameters:,} parameters to {report.n_rows:,} rows, and wrote {output}.")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,10 @@ class Moments:
         gap = self.mean - mean[groups]
         return Moments(count, mean, total(self.scatter + self.count[:, None, None] * gap[:, :, None] * gap[:, None, :]))
 
+    def of_first(self) -> "Moments":
+        """The moments of the first variable alone."""
+        return Moments(self.count, self.mean[:, :1], self.scatter[:, :1, :1])
+
     def residual_squares(self, intercepts: Floats, weights: Floats) -> Floats:
         """The sum of squared errors, where the first variable is regressed on the others."""
         signs = np.hstack([np.ones((len(weights), 1)), -weights])
@@ -88,20 +93,20 @@ class Family:
             )
         return cls(child, variables[child], parents, tuple(sizes), regressors, tuple(sizes.values()))
 
-    @property
+    @cached_property
     def n_states(self) -> int:
         """The child's number of states, or 0 if it is continuous."""
         return len(self.variable.states) if isinstance(self.variable, Discrete) else 0
 
-    @property
+    @cached_property
     def n_configurations(self) -> int:
         return math.prod(self.shape)
 
-    @property
+    @cached_property
     def members(self) -> tuple[str, ...]:
         return (*self.parents, self.child)
 
-    @property
+    @cached_property
     def measured(self) -> tuple[str, ...]:
         """The variables of a regression's `Moments`, in their order."""
         return (self.child, *self.regressors)
@@ -120,7 +125,10 @@ class Family:
 
     def probabilities(self, table: Categorical) -> Floats:
         """The inverse of `table`. Axes of length 1 are spelled out."""
-        return np.broadcast_to(table.probabilities, (*self.shape, self.n_states)).reshape(-1, self.n_states)
+        cells: Floats = table.probabilities
+        if cells.size < self.n_configurations * self.n_states:
+            cells = np.broadcast_to(cells, (*self.shape, self.n_states))
+        return cells.reshape(-1, self.n_states)
 
     def coefficients(self, regression: Gaussian) -> tuple[Floats, Floats, Floats]:
         """The inverse of `regression`. Axes of length 1 are spelled out."""

@@ -14,6 +14,8 @@ from cgpdg.learning.bayesian.constraints import Constraints
 from cgpdg.learning.bayesian.contingency import members
 from cgpdg.learning.bayesian.scores import Scores
 
+_LOOK_AHEAD = 1e8  # the cells that a round may read in search of parents that only matter together
+
 
 class Choice(NamedTuple):
     """A variable's parents. The choice stands for as long as none of the `decisive` variables changes sides."""
@@ -30,9 +32,31 @@ class Climber:
         self.scores, self.constraints = scores, constraints
         self.tolerance = 1e-10 * (scores.sample.size + 10)
         self._steps: list[dict[int, tuple[float, list[int]]]] = [{} for _ in constraints.required]
+        self._seeds: list[list[int]] = [[] for _ in constraints.required]
 
-    def climb(self, child: int, available: int, start: int = 0) -> Choice:
-        known, parents, decisive = self._steps[child], start | self.constraints.required[child], 0
+    def climb(self, child: int, available: int) -> Choice:
+        """The best parents that an ascent reaches, from the required ones or from a set found by `look_ahead`."""
+        best = self._ascend(child, self.constraints.required[child], available)
+        for seed in self._seeds[child]:
+            other = self._ascend(child, seed, available) if seed & available == seed else best
+            best = (other if other.score > best.score else best)._replace(
+                decisive=best.decisive | other.decisive | seed
+            )
+        return best
+
+    def look_ahead(self, child: int, choice: Choice, available: int, breadth: int) -> bool:
+        """Look for better parents one step downhill: without each parent, or with one of the `breadth` best others."""
+        around, free = self.scores.around(child, choice.parents), self._free(child, choice.parents) & available
+        others = [v for v in (-around[:-1]).argsort(kind="stable").tolist() if free >> v & 1 and around[v] > -np.inf]
+        added = [v for v in others if not choice.parents >> v & 1][:breadth]
+        steps = [*members(free & choice.parents), *added]
+        found = max((self._ascend(child, choice.parents ^ 1 << v, available ^ 1 << v) for v in steps), default=choice)
+        if is_better := found.score > choice.score + self.tolerance:
+            self._seeds[child].append(found.parents)
+        return is_better
+
+    def _ascend(self, child: int, parents: int, available: int) -> Choice:
+        known, decisive = self._steps[child], 0
         while True:
             score, steps = known.get(parents) or self._explore(child, parents)
             for step in steps:
@@ -43,11 +67,15 @@ class Climber:
             else:
                 return Choice(score, parents, decisive)
 
+    def _free(self, child: int, parents: int) -> int:
+        """The variables that may be added or removed."""
+        rules = self.constraints
+        return (rules.allowed[child] if parents.bit_count() < rules.max_parents else parents) & ~rules.required[child]
+
     def _explore(self, child: int, parents: int) -> tuple[float, list[int]]:
-        around, rules = self.scores.around(child, parents), self.constraints
+        around, free = self.scores.around(child, parents), self._free(child, parents)
         score = float(around[-1])
         better = (around > score + self.tolerance).nonzero()[0]
-        free = (rules.allowed[child] if parents.bit_count() < rules.max_parents else parents) & ~rules.required[child]
         steps = [1 << v for v in better[(-around[better]).argsort(kind="stable")].tolist() if free >> v & 1]
         self._steps[child][parents] = score, steps
         return score, steps
@@ -86,6 +114,12 @@ class Order:
                 queue |= dict.fromkeys(members(self._rearrange(best, [v, *self.variables[best:place]])))
             elif best > place:
                 queue |= dict.fromkeys(members(self._rearrange(place, [*self.variables[place + 1 : best + 1], v])))
+
+    def look_ahead(self, breadth: int) -> None:
+        """Take any better parents that lie just beyond a variable's local optimum."""
+        for v, before in enumerate(self.before):
+            if self.climber.look_ahead(v, self.choices[v], before, breadth):
+                self.choices[v] = self.climber.climb(v, before)
 
     def reverse(self, parent: int, child: int) -> int:
         """Bring a child and its later ancestors before one of its parents. Gives the variables that this touches."""
@@ -140,7 +174,8 @@ def search(
 ) -> Order:
     """The best order found, starting from that of the constraints. A round tries to reverse each arc."""
     best = Order(Climber(scores, constraints), constraints.order)
-    tolerance = best.climber.tolerance
+    tolerance, sample = best.climber.tolerance, scores.sample
+    breadth = int(_LOOK_AHEAD / (sample.n_variables**2 * (sample.n_rows + 2000)))
     _settle_fully(best, rng)
     for _ in range(rounds):
         before = best.score
@@ -154,6 +189,7 @@ def search(
             trial.settle(sorted(members(touched), key=lambda v: v in (parent, child)))
             if trial.score > best.score - tolerance:
                 best = trial
+        best.look_ahead(breadth)
         _settle_fully(best, rng)
         if progress:
             progress(f"Structure search: score {best.score:,.1f}")

@@ -1,32 +1,31 @@
 """The parameters of a Bayesian network, by counting or by EM."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from cgpdg.errors import DataError, ModelError, Notice, listing, notify
-from cgpdg.errors import unknown as unknown_name
+from cgpdg.errors import DataError, Notice, listing, notify
 from cgpdg.inference.report import Report
 from cgpdg.learning.bayesian import starts
 from cgpdg.learning.bayesian.expectation import Expectation
 from cgpdg.learning.bayesian.families import Family, Parameters, Tally
+from cgpdg.learning.bayesian.nodes import Hidden, hidden_variables, of_dag, of_network
 from cgpdg.learning.bayesian.noisy import Unrolled
 from cgpdg.learning.bayesian.priors import Estimator, Prior, RegressionEstimator, TableEstimator
 from cgpdg.learning.bayesian.survey import Survey
-from cgpdg.learning.columns import Types, describe_columns
+from cgpdg.learning.columns import Types
 from cgpdg.learning.em import Fitted, expectation_maximisation
 from cgpdg.learning.source import Source, open_source
 from cgpdg.network.bayesian import Network
 from cgpdg.network.dag import DAG
 from cgpdg.network.distributions import NoisyMax
 from cgpdg.tables.encoder import Unknown
-from cgpdg.variables import Continuous, Discrete, State, Variable
+from cgpdg.variables import Variable
 
-Hidden = Mapping[str, Iterable[State] | int | Variable]
 Progress = Callable[[str], None]
 Solution = Fitted[Parameters, tuple[Tally, float]]
 
@@ -126,8 +125,8 @@ class Problem:
     ) -> "Problem":
         """The problem that `fit`'s arguments describe."""
         given, dag = (structure, structure.dag) if isinstance(structure, Network) else (None, structure)
-        declared = _hidden_variables(hidden, dag)
-        variables = _variables_of(given, declared, types) if given else _described(dag, rows, declared, types)
+        declared = hidden_variables(hidden, dag)
+        variables = of_network(given, declared, types) if given else of_dag(dag, rows, declared, types)
         declared |= {name: variables[name] for name in (given.hidden if given else ())}
         visible = {name: variable for name, variable in variables.items() if name not in declared}
         problem = cls(dag, variables, open_source(rows, visible, weights, unknown=unknown), prior, given)
@@ -228,34 +227,3 @@ class Problem:
         start |= {f.child: starts.from_given(f, self.given.distributions[f.child], self.survey) for f in blind}
         stuck = starts.symmetric(self.families, start, self.hidden)
         return start, [family for family in blind if not stuck.isdisjoint(family.parents)]
-
-
-def _hidden_variables(hidden: Hidden | None, dag: DAG) -> dict[str, Variable]:
-    if hidden is not None and not isinstance(hidden, Mapping):
-        raise DataError(f"hidden is {hidden!r}. Give a dict from each name to its states, such as {{'H': [0, 1]}}.")
-    variables = {}
-    for name, states in (hidden or {}).items():
-        if name not in dag.nodes:
-            raise unknown_name(name, "variable", dag.nodes, "hidden")
-        try:
-            known = isinstance(states, Discrete | Continuous)
-            variables[name] = states if known else Discrete(range(states) if isinstance(states, int) else states)
-        except ModelError as error:
-            raise DataError(f"hidden, variable {name!r}: {error}") from None
-    return variables
-
-
-def _variables_of(net: Network, hidden: Mapping[str, Variable], types: Types | None) -> dict[str, Variable]:
-    if types:
-        raise DataError("A network already says what its variables are. Leave types out, or fit its dag.")
-    for name in (name for name, variable in hidden.items() if variable != net.all_variables[name]):
-        raise DataError(f"hidden gives {name!r} other states than the network has. Give the same, or fit its dag.")
-    return dict(net.all_variables)
-
-
-def _described(dag: DAG, rows: Any, hidden: Mapping[str, Variable], types: Types | None) -> dict[str, Variable]:
-    names = [name for name in dag.nodes if name not in hidden]
-    if not names:
-        raise DataError("The DAG has no node that could be a column. Give at least one that is not hidden.")
-    known = describe_columns(rows, types, names).variables | dict(hidden)
-    return {name: known[name] for name in dag.nodes}

@@ -1,7 +1,7 @@
 """Decomposable scores of a conditional Gaussian network on complete rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -17,7 +17,7 @@ from cgpdg.tables.coded import Coded
 from cgpdg.variables import Continuous, Discrete, Variable
 
 MOST_PARAMETERS = 1 << 22  # of one family
-_MOST_MOMENTS = 1 << 20
+_MOST_MOMENTS = 1 << 19  # numbers in the statistics of one set of switches
 _COLLINEAR = 1e-10
 # BGe, on standardised columns: one imaginary row for the means, and the fewest that give a variance a mean.
 _PRIOR_SCATTER = 0.5
@@ -94,7 +94,7 @@ class Scores:
         self.n_discrete, self._sizes = len(sample.sizes), sample.sizes.tolist()
         self._tables = Contingency(sample.codes, sample.sizes, sample.scale, imaginary)
         self._row_weights = np.full(sample.n_rows, sample.scale)
-        self._all_moments = lru_cache(64)(self._moments)
+        self._kept_moments = lru_cache(128)(self._moments)
 
     @classmethod
     def bic(cls, sample: Sample) -> "Scores":
@@ -119,30 +119,29 @@ class Scores:
         return int(each * math.prod(self._sizes[v] for v in switches))
 
     def _around_regression(self, child: int, parents: int, scores: Floats) -> None:
-        switches, regressors = parents % (1 << self.n_discrete), [*members(parents >> self.n_discrete)]
-        family, everyone = (*regressors, child), tuple(range(len(self.sample.values)))
-
-        def score(switches: int, family: tuple[int, ...], share: bool) -> float:
-            size = math.prod(self._sizes[v] for v in members(switches))
-            if size * len(family) ** 2 > MOST_PARAMETERS:
-                return -math.inf
-            if share and size * len(everyone) ** 2 <= _MOST_MOMENTS:
-                found, places = self._all_moments(switches, everyone), np.array(family)
+        sample, n_discrete, bayesian = self.sample, self.n_discrete, self.imaginary > 0
+        switches, family = parents % (1 << n_discrete), np.array([*members(parents >> n_discrete), child])
+        everyone, floor = tuple(range(len(sample.values))), sample.floors[child]
+        size = math.prod([self._sizes[v] for v in members(switches)])
+        for v in range(n_discrete):
+            toggled = size // self._sizes[v] if switches >> v & 1 else size * self._sizes[v]
+            if toggled * len(family) ** 2 > _MOST_MOMENTS:
+                continue
+            # Moments of all the columns serve every child, but with many columns they cost more than they save.
+            if len(everyone) <= 16 and toggled * len(everyone) ** 2 <= _MOST_MOMENTS:
+                found, places = self._kept_moments(switches ^ 1 << v, everyone), family
             else:
-                found, places = self._moments(switches, family), np.arange(len(family))
-            floor, bayesian = self.sample.floors[child], self.imaginary > 0
-            fit = _regression_score(found.count, found.mean, found.scatter, places, floor, bayesian)
-            return fit - self.penalty * size * (len(family) + 1) - self.sample.size * math.log(self.sample.stds[child])
+                found, places = self._moments(switches ^ 1 << v, family.tolist()), np.arange(len(family))
+            scores[v] = _regression_score(found.count, found.mean, found.scatter, places, floor, self.penalty, bayesian)
+        is_small = size * len(everyone) ** 2 <= _MOST_MOMENTS
+        for group in [everyone] if is_small else [tuple(sorted({v, *family.tolist()})) for v in everyone]:
+            found = self._kept_moments(switches, group) if is_small else self._moments(switches, group)
+            around, places = np.empty(len(group) + 1), family if is_small else np.searchsorted(group, family)
+            _regression_scores(found.count, found.mean, found.scatter, places, floor, self.penalty, bayesian, around)
+            scores[n_discrete:][slice(None) if is_small else [*group, -1]] = around
+        scores -= sample.size * math.log(sample.stds[child])
 
-        # Moments of all the columns serve every child, but cost too much for switches that one child merely tries.
-        for v in range(self.n_discrete):
-            scores[v] = score(switches ^ 1 << v, family, share=len(everyone) <= 16)
-        for v in (v for v in everyone if v != child):
-            toggled = tuple(other for other in family if other != v) if v in family else (v, *family)
-            scores[self.n_discrete + v] = score(switches, toggled, share=True)
-        scores[-1] = score(switches, family, share=True)
-
-    def _moments(self, switches: int, measured: tuple[int, ...]) -> Moments:
+    def _moments(self, switches: int, measured: Sequence[int]) -> Moments:
         axes, sample = [*members(switches)], self.sample
         return moments(sample.codes, axes, sample.sizes[axes].tolist(), sample.values, measured, self._row_weights)
 
@@ -161,11 +160,33 @@ def _penalise(terms: Floats, sizes: Ints, child: int, parents: Ints, penalty: fl
 
 
 @kernel
+def _regression_scores(
+    count: Floats,
+    mean: Floats,
+    scatter: Floats,
+    family: Ints,
+    floor: float,
+    penalty: float,
+    bayesian: bool,
+    out: Floats,
+) -> None:
+    """`_regression_score` with each variable added or removed as a regressor, and last with none."""
+    toggled = np.empty(len(family) + 1, np.int64)
+    for v in range(len(out)):
+        toggled[0], size = v, 1
+        for other in family:
+            if other != v or other == family[-1]:
+                toggled[size], size = other, size + 1
+        is_new = size > len(family) and v != family[-1] and v < len(out) - 1
+        out[v] = _regression_score(count, mean, scatter, toggled[1 - is_new : size], floor, penalty, bayesian)
+
+
+@kernel
 def _regression_score(
-    count: Floats, mean: Floats, scatter: Floats, family: Ints, floor: float, bayesian: bool
+    count: Floats, mean: Floats, scatter: Floats, family: Ints, floor: float, penalty: float, bayesian: bool
 ) -> float:
-    """The log likelihood, or the log marginal likelihood, of the family's last variable given the others."""
-    size, total = len(family), 0.0
+    """The penalised log likelihood, or the log marginal likelihood, of the family's last variable given the others."""
+    size, total = len(family), -penalty * len(count) * (len(family) + 1)
     matrix = np.empty((size, size))
     for c in range(len(count)):
         n = count[c]

@@ -23,6 +23,7 @@ _PATIENCE = 2
 _DRAWN_ROWS = 20_000  # a short table is completed several times, which averages the draws' noise out
 _MOST_COPIES = 10
 _AFFORDABLE = 2e8  # entries times rows, in one E step
+_SMALL = 1e4  # entries that are affordable with any number of rows
 
 
 def structural_em(
@@ -43,7 +44,7 @@ def structural_em(
     source = Source(variables, [(coded, pad(np.ones(coded.n_rows)))])
     copies = min(_MOST_COPIES, math.ceil(_DRAWN_ROWS / coded.n_rows))
     repeated = coded.take(np.tile(np.arange(coded.n_rows), copies))
-    largest = max(_AFFORDABLE / coded.n_rows, 1e4) if thrifty else math.inf
+    largest = max(_AFFORDABLE / coded.n_rows, _SMALL) if thrifty else math.inf
 
     def problem_of(parents: list[int], largest: float) -> Problem:
         return Problem(constraints.dag(parents, variables), variables, source, Prior(1.0), largest=largest)

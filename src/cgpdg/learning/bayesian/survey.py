@@ -55,10 +55,14 @@ class Survey:
 def _survey(families: Sequence[Family], variables: Mapping[str, Variable], coded: Coded, weights: Floats) -> Survey:
     for name in coded.intervals:
         raise DataError(f"Column {name!r} has a Between cell, which cannot be fitted. Give a number or leave it empty.")
-    alone = [Family.of(name, (), variables) for name in coded.continuous]
     gaps = Tally(dict.fromkeys(coded.discrete, 0))
     lowest = coded.codes[:, : coded.n_rows].min(axis=1)
     gaps.update({name: np.count_nonzero(coded.column(name) < 0) for name, i in coded.discrete.items() if lowest[i] < 0})
     gaps.update({name: np.count_nonzero(np.isnan(coded.column(name))) for name in coded.continuous})
     unit = float(weights[weights > 0].min(initial=1.0))
-    return Survey(tally(families, coded, weights), tally(alone, coded, weights), gaps, len(coded.soft) > 0, unit)
+    seen = tally(families, coded, weights)
+    # A family with no gaps has seen all of its child's column.
+    whole = {f.child for f in families if not f.n_states and not any(gaps.get(name, 1) for name in f.members)}
+    columns = tally([Family.of(name, (), variables) for name in coded.continuous if name not in whole], coded, weights)
+    columns.update({name: seen[name].of_first().pooled() for name in whole})
+    return Survey(seen, columns, gaps, len(coded.soft) > 0, unit)

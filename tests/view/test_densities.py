@@ -40,6 +40,13 @@ def test_an_interval_cuts_the_curve_sharply():
     assert np.trapezoid(y, x) == pytest.approx(1, abs=1e-3)
 
 
+def test_an_interval_on_a_parent_skews_the_curve():
+    net = Network({"X": Gaussian(0, 1), "Y": Gaussian(0, 0.2, {"X": 1}, ["X"])})
+    x, y, _ = curve(net.query({"X": Between(low=0)})["Y"])
+    np.testing.assert_allclose(y, stats.skewnorm(1 / 0.2, scale=np.hypot(1, 0.2)).pdf(x), atol=1e-9)
+    assert np.trapezoid(y, x) == pytest.approx(1, abs=0.01)
+
+
 @given(models.generators)
 def test_a_curve_holds_nearly_all_the_probability(rng):
     model = models.degenerate_network(rng)

@@ -7,9 +7,11 @@ import numpy as np
 from cgpdg.arrays import Floats
 from cgpdg.inference.answers import Answer, ContinuousAnswer, DiscreteAnswer
 from cgpdg.inference.components import Components
+from cgpdg.inference.truncation import Truncated
 
 _REACH = 4.0  # standard deviations
 _TAIL = 0.001  # the probability that a picture may leave out at each end
+_UNSEEN = 1e-6  # the lightest components, which weigh this much together, would not colour a pixel
 _MOST_PEAKS = 12
 
 
@@ -27,12 +29,15 @@ class Density:
     def __init__(self, answer: ContinuousAnswer) -> None:
         mixture = next(answer._components())
         is_point = ((mixture.noises == 0) & (mixture.slopes == 0))[:, 0]
-        has_weight = mixture.weights[:, 0] > 1e-12
+        weights = mixture.weights[:, 0]
+        lightest_first, has_weight = np.argsort(weights), np.empty(len(weights), bool)
+        has_weight[lightest_first] = weights[lightest_first].cumsum() > _UNSEEN
         values, which = np.unique(mixture.means[is_point & has_weight, 0], return_inverse=True)
         masses = np.bincount(which, mixture.weights[is_point & has_weight, 0])
         self._masses = [(v, p) for v, p in zip(values.tolist(), masses.tolist(), strict=True) if p >= _TAIL / 10]
         self._smooth = Components(*(field[~is_point & has_weight] for field in mixture))
         self._lefts, self._rights = _ends(self._smooth)
+        self._rough = _rough(self._smooth)
         ends = [value for value, _ in self._masses] + self._bulk(answer.variable.low, answer.variable.high)
         self.low, self.high = min(ends, default=answer.mean), max(ends, default=answer.mean)
 
@@ -42,23 +47,20 @@ class Density:
             return Curve([], [], self._masses)
         is_narrow = self._rights - self._lefts < 24 * (high - low) / n_points
         heaviest_first = np.argsort(-self._smooth.weights[:, 0])
-        peaks = heaviest_first[(is_narrow | (self._smooth.slopes[:, 0] != 0))[heaviest_first]][:_MOST_PEAKS]
+        peaks = heaviest_first[(is_narrow | (self._smooth.noises[:, 0] == 0))[heaviest_first]][:_MOST_PEAKS]
         # An interval cuts a density off sharply, so there is a point just inside and just outside each end.
         steps = np.r_[-0.5, -1e-6, 1e-6, np.linspace(0, 1, 25)[1:-1], 1 - 1e-6, 1 + 1e-6, 1.5]
         extra = self._lefts[peaks, None] + (self._rights - self._lefts)[peaks, None] * steps
         x = np.union1d(np.linspace(low, high, n_points), extra[(extra > low) & (extra < high)])
-        return Curve(x.tolist(), self._at(x).pdf(x).tolist(), self._masses)
+        return Curve(x.tolist(), _at(self._smooth, x).pdf(x).tolist(), self._masses)
 
     def distance(self, other: "Density") -> float:
-        """The widest gap between two distribution functions, on a grid over each."""
+        """About the widest gap between two distribution functions, which serves to rank variables."""
         x = np.union1d(np.linspace(self.low, self.high, 16), np.linspace(other.low, other.high, 16))
         return float(np.abs(self._cdf(x) - other._cdf(x)).max())
 
     def _cdf(self, x: Floats) -> Floats:
-        return self._at(x).cdf(x) + sum(probability * (x >= value) for value, probability in self._masses)
-
-    def _at(self, x: Floats) -> Components:
-        return Components(*(np.broadcast_to(field, (len(field), len(x))) for field in self._smooth))
+        return _at(self._rough, x).cdf(x) + sum(probability * (x >= value) for value, probability in self._masses)
 
     def _bulk(self, least: float, most: float) -> list[float]:
         """The ends of the smooth part without its thin tails, within the column's support."""
@@ -68,7 +70,7 @@ class Density:
         low, high = self._lefts.min(), self._rights.max()
         for _ in range(2):  # the second pass refines a grid that a far, light component has stretched
             x = np.linspace(low, high, 48)
-            first, last = np.searchsorted(self._at(x).cdf(x), [_TAIL, total - _TAIL])
+            first, last = np.searchsorted(_at(self._rough, x).cdf(x), [_TAIL, total - _TAIL])
             low, high = x[max(first - 1, 0)], x[min(last, len(x) - 1)]
         is_inside = low < most and least < high
         return [float(max(low, least)), float(min(high, most))] if is_inside else [float(low), float(high)]
@@ -88,6 +90,20 @@ def shared_range(*densities: Density) -> tuple[float, float]:
     low, high = min(density.low for density in densities), max(density.high for density in densities)
     margin = 0.05 * (high - low) or max(0.1 * abs(low), 1.0)
     return low - margin, high + margin
+
+
+def _at(mixture: Components, x: Floats) -> Components:
+    return Components(*(np.broadcast_to(field, (len(field), len(x))) for field in mixture))
+
+
+def _rough(mixture: Components) -> Components:
+    """A stand-in that is good enough to choose an axis. It has a Gaussian wherever `cdf` would need quadrature."""
+    rough, slow = Components(*map(np.copy, mixture)), (mixture.slopes != 0) & (mixture.noises > 0)
+    mean, variance = Truncated(mixture.lows[slow], mixture.highs[slow]).moments
+    rough.means[slow] += mixture.slopes[slow] * mean
+    rough.noises[slow] = np.hypot(mixture.noises[slow], mixture.slopes[slow] * np.sqrt(variance))
+    rough.slopes[slow] = 0
+    return rough
 
 
 def _ends(mixture: Components) -> tuple[Floats, Floats]:

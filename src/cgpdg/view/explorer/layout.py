@@ -9,21 +9,16 @@ from cgpdg.view.outline import Outline
 
 # The page's style sheet fills cards of these sizes.
 _HEADER, _STATE, _FOOT, _DENSITY, _MOST_STATES = 30, 22, 7, 112, 8
-_WINDOW, _LEGIBLE = (1150, 800), 0.55
+_WINDOW = 1150, 800
 _POINTS_PER_INCH = 72
 
 
 def layout(outline: Outline, visible: Mapping[str, Variable]) -> dict[str, Any]:
-    """Each card's size and, if there are arcs, its place in the layout that fills a window best."""
+    """Each card's size and, if there are arcs, its place: top down or left to right, whichever fits a window."""
     sizes = {name: _size(name, visible.get(name)) for name in outline.names}
     if not outline.arcs:
         return {"cards": [{"name": name, "width": w, "height": h} for name, (w, h) in sizes.items()], "arcs": []}
-    in_ranks = max((_placed(outline, sizes, "dot", rankdir=ranks) for ranks in ("TB", "LR")), key=_zoom)
-    if _zoom(in_ranks) > _LEGIBLE:
-        return in_ranks
-    # Ranks show best what leads to what, so springs must give much larger cards to be chosen.
-    by_springs = _placed(outline, sizes, "neato", overlap="vpsc", sep="+16", esep="+6", splines="true")
-    return by_springs if _zoom(by_springs) > 1.25 * _zoom(in_ranks) else in_ranks
+    return max((_placed(outline, sizes, ranks) for ranks in ("TB", "LR")), key=_zoom)
 
 
 def _zoom(placed: Mapping[str, Any]) -> float:
@@ -47,16 +42,16 @@ def _width(text: str) -> int:
     return round(sum(9.5 if character.isupper() else 7.2 if character < "\u2e80" else 13 for character in text))
 
 
-def _placed(outline: Outline, sizes: Mapping[str, tuple[int, int]], program: str, **options: str) -> dict[str, Any]:
-    graph = require("pygraphviz", "explore").AGraph(directed=True, nodesep=0.28, ranksep=0.5, **options)
+def _placed(outline: Outline, sizes: Mapping[str, tuple[int, int]], ranks: str) -> dict[str, Any]:
+    graph = require("pygraphviz", "explore").AGraph(directed=True, rankdir=ranks, nodesep=0.28, ranksep=0.5)
     graph.node_attr.update(shape="box", fixedsize="true", label="")
     keys = {name: f"v{i}" for i, name in enumerate(outline.names)}
     for name, (width, height) in sizes.items():
         graph.add_node(keys[name], width=width / _POINTS_PER_INCH, height=height / _POINTS_PER_INCH)
     for (parent, child), length in outline.arc_lengths().items():
         direction = "none" if (parent, child) in outline.undirected else "forward"
-        graph.add_edge(keys[parent], keys[child], minlen=length, len=1.6, dir=direction)
-    graph.layout(prog=program)
+        graph.add_edge(keys[parent], keys[child], minlen=length, dir=direction)
+    graph.layout(prog="dot")
     _, _, right, top = map(float, graph.graph_attr["bb"].split(","))
 
     def point(words: str) -> tuple[float, float]:

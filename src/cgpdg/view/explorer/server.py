@@ -93,7 +93,7 @@ def application(model: Model, title: str) -> "Starlette":
     from starlette.routing import Route
 
     session = Session(model, title)
-    # Any fault shows in the terminal, and the page's first answer is as quick as the rest.
+    # Any fault shows in the terminal, and the page does not wait for kernels to load.
     session.layout(Case())
     session.beliefs(Case())
 

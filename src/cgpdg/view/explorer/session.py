@@ -13,7 +13,7 @@ from cgpdg.inference.posterior import Posterior
 from cgpdg.network.bayesian import Network
 from cgpdg.variables import Discrete, State
 from cgpdg.view import style
-from cgpdg.view.densities import Density, shared_range, shift
+from cgpdg.view.densities import Curve, Density, shared_range, shift
 from cgpdg.view.explorer.cases import Case, labels, meaning
 from cgpdg.view.explorer.layout import layout
 from cgpdg.view.outline import Outline
@@ -30,7 +30,7 @@ class Session:
         self._outline = outline = Outline.of(model)
         self._shown = functools.lru_cache(32)(lambda around: outline.cut([] if around is None else [around]))
         self._intervened = functools.lru_cache(8)(self._do)
-        self._prior_density = functools.cache(lambda name: Density(self._prior[name]))
+        self._prior_density = functools.cache(self._drawn_prior)
         self._is_whole = outline.cut() is outline
 
     def description(self) -> Json:
@@ -123,14 +123,19 @@ class Session:
             "change": [str(answer.states[risen]), style.percent(before[risen]), style.percent(now[risen])],
         }
 
+    def _drawn_prior(self, name: str) -> tuple[Density, Curve]:
+        density = Density(self._prior[name])
+        return density, density.curve(*shared_range(density))
+
     def _density(self, answer: ContinuousAnswer) -> Json:
-        prior, now, before = self._prior[answer.name], Density(answer), self._prior_density(answer.name)
+        prior, now = self._prior[answer.name], Density(answer)
+        before, prior_curve = self._prior_density(answer.name)
         low, high = shared_range(now, before)
         return {
             "name": answer.name,
             "range": [low, high],
             "curve": now.curve(low, high)._asdict(),
-            "prior": before.curve(low, high)._asdict(),
+            "prior": prior_curve._asdict(),
             "text": style.moments(answer.mean, answer.std),
             "shift": now.distance(before),
             "change": ["mean", style.number(prior.mean, prior.std), style.number(answer.mean, prior.std)],

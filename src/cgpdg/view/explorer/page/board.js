@@ -4,12 +4,13 @@ import { byId, shape } from "./dom.js";
 
 const [viewport, frame, world] = ["viewport", "frame", "world"].map(byId);
 const MARGIN = 28;
-const LEGIBLE = 0.85;
+const [SMALLEST_START, LEGIBLE] = [0.45, 0.8];
 let layout;
 let isGrid = false;
 let scale = 1;
 let isFitted = true;
 let arcs = [];
+let hub;
 
 /** Put the cards where a layout says. */
 export function place(newLayout, cards) {
@@ -26,6 +27,8 @@ export function place(newLayout, cards) {
   const inOrder = layout.cards.toSorted((a, b) => Math.round(a.y + a.height / 2 - b.y - b.height / 2) || a.x - b.x || 0);
   world.replaceChildren(lines, ...inOrder.map(({ name }) => cards.get(name).element));
   world.style.setProperty("--column", `${Math.max(...layout.cards.map(({ width }) => width))}px`);
+  const degree = ({ name }) => arcs.filter((arc) => arc.parent === name || arc.child === name).length;
+  hub = cards.get(layout.cards.toSorted((a, b) => degree(b) - degree(a))[0].name).element;
   isGrid = undefined;
 }
 
@@ -52,6 +55,10 @@ export function arrange(wantsGrid) {
   isGrid = wantsGrid || !arcs.length;
   world.className = isGrid ? "grid" : "graph";
   fit();
+  if (scale >= SMALLEST_START) return;
+  // All of it would be too small to read, so start at the card with the most arcs.
+  zoom(LEGIBLE / scale);
+  hub.scrollIntoView({ block: "center", inline: "center" });
 }
 
 const room = () => [viewport.offsetWidth - 2 * MARGIN, viewport.offsetHeight - 2 * MARGIN];

@@ -142,7 +142,7 @@ function drawn(curve, x, top, className) {
   const line = curve.x.map((value, i) => `${x(value).toFixed(2)} ${y(curve.y[i] / top).toFixed(2)}`).join("L");
   const group = shape("g", { class: className });
   if (line) {
-    group.append(shape("path", { class: "area", d: `M0 ${PLOT.base}L${line}V${PLOT.base}Z` }));
+    group.append(shape("path", { class: "area", d: `M${x(curve.x[0])} ${PLOT.base}L${line}V${PLOT.base}Z` }));
     group.append(shape("path", { class: "line", d: `M${line}` }));
   }
   for (const [value, probability] of curve.masses) {

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from cgpdg import set_memory_limit
 from cgpdg.cli import build
 
 
@@ -30,5 +31,7 @@ def cgpdg(*words):
             application()(list(map(str, words)), "cgpdg")
         except SystemExit as end:
             status = end.code or 0
+        finally:
+            set_memory_limit(None)  # --memory-limit lasts as long as its process
     notes = [line for line in err.getvalue().splitlines(keepends=True) if not line.startswith("Compiling")]
     return Result(status, out.buffer.getvalue().decode(), "".join(notes))

@@ -77,7 +77,10 @@ UNTIDY = {
     "last separator": lambda text: text.replace("\n", ",\n"),
     "margin": lambda text: "".join(f",{line}\n" for line in text.splitlines()),
     "decomposed accent": lambda text: text.replace("ü", "u\u0308"),
-    **{f"mark {mark}": lambda text, mark=mark: text.replace(",,", f",{mark},") for mark in "NA n/a ? NaN null".split()},
+    **{
+        f"mark {mark}": lambda text, mark=mark: text.replace(",,", f",{mark},")
+        for mark in ["NA", "n/a", "?", "NaN", "null"]
+    },
 }
 
 

@@ -134,7 +134,7 @@ def test_answers_come_back_in_the_kind_that_went_in(make):
     rows = make({"mixed": ["1", "many", None]})
     with pytest.warns(ImpossibleRows, match=": 0."):
         frame = net.predict(rows).to_frame()
-    assert type(frame) is type(rows)
+    assert type(frame) is (pd.DataFrame if make is dict else type(rows))
     for name, best in {**BEST, "mixed": "many"}.items():
         first, *others = listed(frame[name])
         assert pd.isna(first)

@@ -60,6 +60,8 @@ def open_model(text: str | Path) -> Any:
 
     if Path(text).is_file() or Path(text).suffix or Path(text).name != str(text):
         return cgpdg.load(Path(text))
+    if str(text).casefold() == "penguins":
+        raise DataError("'penguins' is a table, not a model. Make one with: cgpdg learn penguins -o model.json")
     try:
         return cgpdg.example(str(text))
     except Error as error:

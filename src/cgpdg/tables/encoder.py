@@ -11,7 +11,8 @@ from cgpdg.engine.layout import MISSING
 from cgpdg.errors import CellError, DataError, Notice, listing, notify
 from cgpdg.evidence import Between, Likelihood, OneOf
 from cgpdg.tables.coded import LARGEST, Coded, is_blank, log_likelihoods, number, padded
-from cgpdg.tables.frames import Frame, distinct, numbers, whole
+from cgpdg.tables.filling import States, whole
+from cgpdg.tables.frames import Frame, distinct, numbers
 from cgpdg.tables.grouping import group, look_up
 from cgpdg.tables.numerals import MISSING_MARKS
 from cgpdg.threads import parallel_map
@@ -22,6 +23,7 @@ Unknown = Literal["error", "missing"]
 _CHUNK_CELLS = 1 << 22
 _FEW_ROWS = 12
 _ROWS_FOR_KERNELS = 512
+_ROWS_FOR_SPELLING = 1 << 14
 _ROWS_FOR_THREADS = 8192
 
 _Vague = tuple[Ints, dict[int, Any]]
@@ -67,18 +69,18 @@ class Table:
         return self._encode({name: self.frame.cells(column) for name, column in self.columns.items()}, 0, self.n_rows)
 
     def spelled(self, name: str, codes: Ints) -> Any:
-        """States as this table's column already writes them, in a `Categorical`."""
+        """States as this table's column already writes them, for `Frame.filled`."""
         variable = self.variables[name]
         assert isinstance(variable, Discrete)
         spellings = np.array(variable.states, dtype=object)
-        cells = _groups(whole(self.frame.cells(self.columns[name])), np.empty(self.n_rows, np.int32))[1]
+        some = self.frame.cells(self.columns[name])[:_ROWS_FOR_SPELLING]
+        cells = _groups(whole(some), np.empty(len(some), np.int32))[1]
         found = [(state, cell) for cell in cells if not is_blank(cell) and (state := variable.find(cell)) is not None]
         own = [(state, cell) for state, cell in found if cell == variable.states[state]]
         for state, cell in reversed(own + found):  # the first spelling wins, unless the state's own is there too
             spellings[state] = cell
         is_used = np.bincount(codes, minlength=len(spellings)) > 0
-        categories = pd.Index(spellings[is_used], dtype=object)
-        return pd.Categorical.from_codes((np.cumsum(is_used) - 1)[codes], categories, validate=False)
+        return States(spellings[is_used], codes if is_used.all() else (np.cumsum(is_used) - 1).take(codes))
 
     def widened(self, columns: Collection[Any]) -> Any:
         """The rows, with these columns in types that hold whatever could be imputed, so that parts stay alike."""

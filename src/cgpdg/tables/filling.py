@@ -1,53 +1,68 @@
 """New values written into a copy of a column, which keeps its type wherever that can hold them.
 
-The values are an array of numbers, or a `Categorical` of states. A column is widened to hold all of the
-`Categorical`'s categories, used or not.
+The values are an array of numbers, or `States`.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cgpdg.arrays import Array, Bools
+from cgpdg.arrays import Array, Bools, Ints
 from cgpdg.variables import spelling
 
 _TRUTHS = {"true": 1, "false": 0}
 
 
-def filled_pandas(cells: Any, where: Bools, values: Any) -> Any:
+class States(NamedTuple):
+    """The values `options[codes]`. A column is widened to hold all the options, used or not."""
+
+    options: Array
+    codes: Ints
+
+
+def filled_pandas(cells: Any, where: Bools, values: Array | States) -> Any:
     """A pandas array, filled."""
-    is_coded = isinstance(values, pd.Categorical)
-    cells, options = _widened(cells, values.categories.to_numpy(object) if is_coded else values)
+    if isinstance(cells, pd.Categorical) and (known := _positions(values, cells.categories.tolist())) is not None:
+        return pd.Categorical.from_codes(_put(cells.codes, where, known), dtype=cells.dtype, validate=False)
+    if isinstance(cells, pd.arrays.ArrowExtensionArray) and is_text((text := cells.__arrow_array__()).type):
+        return pd.array(_filled_text(text, where, values), cells.dtype)
+    cells, options = _widened(cells, values.options if isinstance(values, States) else values)
     cells = cells.copy()
     if where.any():
-        cells[where] = options.take(values.codes) if is_coded else options
+        cells[where] = options.take(values.codes) if isinstance(values, States) else options
     return cells
 
 
-def filled_arrow(cells: pa.Array | pa.ChunkedArray, where: Bools, values: Any) -> pa.Array:
+def filled_arrow(cells: pa.Array | pa.ChunkedArray, where: Bools, values: Array | States) -> pa.Array:
     """An Arrow array, filled."""
-    kind, plain = cells.type, without_views(cells)
-    is_coded = pa.types.is_dictionary(kind)
+    kind, is_coded = cells.type, pa.types.is_dictionary(cells.type)
+    if is_text(kind):
+        return _filled_text(cells, where, values)
+    if is_coded and (known := _positions(values, (cells := whole(cells)).dictionary.to_pylist())) is not None:
+        codes = _put(cells.indices.fill_null(0).to_numpy(), where, known)
+        is_null = cells.indices.is_null().to_numpy(zero_copy_only=False) & ~where
+        return pa.DictionaryArray.from_arrays(codes, cells.dictionary, is_null, kind.ordered)
+    plain = without_views(cells)
     new = filled_pandas(plain.to_pandas().array if is_coded else pd.arrays.ArrowExtensionArray(plain), where, values)
     try:
         result = pa.array(new)
     except (pa.ArrowInvalid, pa.ArrowTypeError):  # Arrow cannot mix numbers and words
         result = pa.array([None if pd.isna(cell) else _text(cell) for cell in new], pa.string())
-    result = result.combine_chunks() if isinstance(result, pa.ChunkedArray) else result
+    result = whole(result)
     if is_coded and pa.types.is_dictionary(result.type):
         index = max(kind.index_type, result.type.index_type, key=lambda integer: integer.bit_width)
         labels = result.dictionary.cast(kind.value_type) if is_text(kind.value_type) else result.dictionary
         return pa.DictionaryArray.from_arrays(result.indices.cast(index), labels, ordered=kind.ordered)
-    return result.cast(kind) if is_text(kind) else result
+    return result
 
 
-def filled_list(cells: Array, where: Bools, values: Any) -> list[Any]:
+def filled_list(cells: Array, where: Bools, values: Array | States) -> list[Any]:
     """The cells of a list, filled."""
     objects = cells.astype(object)
-    objects[where] = np.asarray(values, object)
+    objects[where] = values.options[values.codes] if isinstance(values, States) else values
     return list(objects)
 
 
@@ -58,6 +73,39 @@ def without_views(cells: Any) -> Any:
         labels = pa.large_string() if pa.types.is_string_view(kind.value_type) else kind.value_type
         return cells.cast(pa.dictionary(pa.int32(), labels, kind.ordered))
     return cells.cast(pa.large_string()) if pa.types.is_string_view(kind) else cells
+
+
+def whole(cells: Any) -> Any:
+    """The cells in one piece."""
+    if not isinstance(cells, pa.ChunkedArray):
+        return cells
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+
+
+def _positions(values: Array | States, categories: list[Any]) -> Ints | None:
+    """The values as codes of a column's categories, if all are among them."""
+    if not isinstance(values, States):
+        return None
+    position = {category: i for i, category in enumerate(categories)}
+    found = [position.get(option, -1) for option in values.options]
+    return None if -1 in found else np.array(found, np.int32).take(values.codes)
+
+
+def _put(codes: Ints, where: Bools, new: Ints) -> Ints:
+    codes = codes.copy()
+    if (rows := np.flatnonzero(where)).size:
+        codes[rows] = new
+    return codes
+
+
+def _filled_text(cells: pa.Array | pa.ChunkedArray, where: Bools, values: Array | States) -> pa.Array:
+    plain = whole(without_views(cells))
+    if isinstance(values, States):
+        options, codes = pa.array(list(map(_text, values.options)), plain.type), values.codes
+    else:
+        options, codes = pa.array(values).cast(plain.type), np.arange(len(values))
+    index = _put(np.arange(len(cells)), where, len(cells) + codes.astype(np.intp))
+    return pa.concat_arrays([plain, options]).take(index).cast(cells.type)
 
 
 def _widened(cells: Any, options: Array) -> tuple[Any, Any]:
@@ -73,9 +121,7 @@ def _widened(cells: Any, options: Array) -> tuple[Any, Any]:
         cells = cells.add_categories(new) if len(new) else cells
         return cells, pd.Categorical.from_codes(cells.categories.get_indexer(pd.Index(labels)), dtype=cells.dtype)
     if isinstance(dtype, pd.StringDtype) or (kind is not None and is_text(kind)):
-        is_numbers = options.dtype != object
-        texts = pa.array(options).cast(pa.string()).to_pandas() if is_numbers else list(map(_text, options))
-        return cells, pd.array(texts, dtype)
+        return cells, pd.array(list(map(_text, options)), dtype)
     if kind is not None and pa.types.is_null(kind):
         holder = pd.arrays.ArrowExtensionArray(pa.array(list(map(_text, options)) if _is_mixed(options) else options))
         return holder.take(np.full(len(cells), -1), allow_fill=True), holder

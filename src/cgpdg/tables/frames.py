@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from cgpdg.arrays import Bools, Floats, Ints
 from cgpdg.errors import DataError, listing
-from cgpdg.tables.filling import filled_arrow, filled_list, filled_pandas, is_text, without_views
+from cgpdg.tables.filling import filled_arrow, filled_list, filled_pandas, is_text, whole, without_views
 from cgpdg.tables.numerals import parsed
 from cgpdg.variables import Discrete
 
@@ -40,14 +40,16 @@ class Frame:
                 f"columns. {remedy}."
             )
         self.names: list[Any] = names
-        if len(set(names)) < len(names):
+        self._positions = {name: i for i, name in enumerate(names)}
+        if len(self._positions) < len(names):
             repeated = [name for name, count in Counter(names).items() if count > 1]
             raise DataError(f"More than one column is named {listing(repeated)}. Rename or drop the repeats.")
 
     def cells(self, name: Any) -> Any:
         """A column as it is stored: a NumPy array, an Arrow array or a pandas `Categorical`."""
-        column = self.rows[name]
-        if isinstance(column, pd.Series | pd.Index):
+        if isinstance(self.rows, pd.DataFrame):  # making a series would take longer than answering a few rows
+            column = self.rows._get_column_array(self._positions[name])  # type: ignore[operator]
+        elif isinstance(column := self.rows[name], pd.Series | pd.Index):
             column = column.values if isinstance(column.dtype, np.dtype) else column.array
         if isinstance(column, pd.Categorical | pa.Array | pa.ChunkedArray):
             return column
@@ -82,7 +84,7 @@ class Frame:
         return type(self.rows)([_to_polars(name, column) for name, column in columns.items()])
 
     def filled(self, fills: Mapping[Any, tuple[Bools, Any]]) -> Any:
-        """The table with some cells replaced: for each column, where, and by what numbers or `Categorical`."""
+        """The table with some cells replaced: for each column, where, and by what numbers or `States`."""
         columns = {name: self._filled(name, *fill) for name, fill in fills.items()}
         if isinstance(self.rows, Mapping):
             return {**self.rows, **columns}
@@ -92,7 +94,7 @@ class Frame:
                 result[name] = column
             return result
         if not isinstance(self.rows, pa.Table | pa.RecordBatch):
-            return self.rows.with_columns(columns.values())
+            return type(self.rows)([columns.get(name, self.rows[name]) for name in self.names])
         cells = [columns.get(name, self.rows[name]) for name in self.names]
         fields = [field.with_type(column.type) for field, column in zip(self.rows.schema, cells, strict=True)]
         return type(self.rows).from_arrays(cells, schema=pa.schema(fields, self.rows.schema.metadata))
@@ -112,10 +114,11 @@ class Frame:
         if column.dtype.is_object():
             return pl.Series(column.name, filled_list(self.cells(name), where, values), pl.Object)
         cells = filled_arrow(column.to_arrow(), where, values)
-        kind = pl.Enum(cells.dictionary.to_pylist()) if column.dtype == pl.Enum else column.dtype
-        if column.dtype in (pl.Enum, pl.Categorical) and pa.types.is_dictionary(cells.type):
-            return pl.Series(column.name, cells.dictionary).cast(kind).gather(pl.Series(cells.indices))
-        return pl.Series(column.name, cells)
+        if not pa.types.is_dictionary(cells.type):
+            return pl.Series(column.name, cells)
+        if column.dtype == pl.Enum:
+            return _enum(column.name, cells.indices, tuple(cells.dictionary.to_pylist()))
+        return pl.Series(column.name, cells.dictionary).cast(column.dtype).gather(pl.Series(cells.indices))
 
 
 def distinct(cells: Any) -> tuple[Ints, list[Any]]:
@@ -128,13 +131,6 @@ def distinct(cells: Any) -> tuple[Ints, list[Any]]:
         return (indices.fill_null(-1) if indices.null_count else indices).to_numpy(), coded.dictionary.to_pylist()
     positions, values = pd.factorize(cells)
     return positions, values.tolist()
-
-
-def whole(cells: Any) -> Any:
-    """The cells in one piece."""
-    if not isinstance(cells, pa.ChunkedArray):
-        return cells
-    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
 
 
 def numbers(cells: Any) -> Floats | None:
@@ -218,4 +214,14 @@ def _to_polars(name: str, column: Any) -> Any:
     if not isinstance(column, pd.Categorical):
         return pl.Series(name, column if isinstance(column, np.ndarray) else pa.array(column))
     codes, labels = _labels(column)
-    return pl.Series(name, labels, pl.Enum(list(dict.fromkeys(labels)))).gather(pl.Series(codes))
+    return _enum(name, codes, tuple(labels))
+
+
+def _enum(name: str, codes: pa.Array, labels: tuple[str, ...]) -> Any:
+    return _enum_labels(labels).gather(sys.modules["polars"].Series(codes)).alias(name)
+
+
+@lru_cache(4096)
+def _enum_labels(labels: tuple[str, ...]) -> Any:
+    pl = sys.modules["polars"]
+    return pl.Series(labels, dtype=pl.Enum(list(dict.fromkeys(labels))))

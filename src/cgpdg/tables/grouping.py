@@ -16,8 +16,9 @@ MOST_GROUPS = 1024
 _SLOT_BITS = 13
 _ALL = np.uint64(2**64 - 1)
 _NO_NULLS = np.frombuffer(b"\xff", np.uint8)
-_LOW_BYTES = np.array([256**n - 1 for n in range(9)], np.uint64)
 _LONG = 16  # bytes of text that no longer fit in a key, beside their count
+# For each length of text, which bits of its first and second word it fills.
+_FILLED = np.array([[256 ** min(max(n - start, 0), 8) - 1 for start in (0, 8)] for n in range(_LONG)], np.uint64)
 
 
 def group(cells: Any, out: Ints) -> Ints | None:
@@ -31,30 +32,29 @@ def group(cells: Any, out: Ints) -> Ints | None:
         wide = cells if cells.dtype.itemsize == 8 else cells.astype(np.float64)
         data: Any = wide.tobytes() if wide.dtype == object else np.ascontiguousarray(wide)
         return _firsts(_group_words, _read_only(data, np.uint64), 1, valid, skip, out)
-    kind = cells.type
-    if pa.types.is_string(kind):
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.indices
+    elif pa.types.is_string(cells.type):
         cells = cells.cast(pa.large_string())
-    elif pa.types.is_boolean(kind) or (_is_number(kind) and kind.bit_width < 64):
-        cells = cells.cast(pa.float64())
-    buffers = cells.buffers()
+    elif pa.types.is_boolean(cells.type):
+        cells = cells.cast(pa.int8())
+    kind, buffers = cells.type, cells.buffers()
     if cells.null_count and buffers[0] is not None:
         valid, skip = _read_only(buffers[0], np.uint8), cells.offset
-    if pa.types.is_large_string(cells.type):
+    if pa.types.is_large_string(kind):
         offsets = _read_only(buffers[1], np.int64)[cells.offset : cells.offset + len(cells) + 1]
         text = buffers[2] if buffers[2] is not None and buffers[2].size >= 8 else bytes(buffers[2] or b"").ljust(8)
         words = np.ndarray(len(text) - 7, "<u8", _read_only(text, np.uint8), strides=(1,))
         return _firsts(_group_text, words, offsets, valid, skip, out)
-    if pa.types.is_string_view(kind) or _is_number(cells.type):
-        width = 2 if pa.types.is_string_view(kind) else 1  # a view holds short text, or says where long text is
-        return _firsts(_group_words, _read_only(buffers[1], np.uint64)[width * cells.offset :], width, valid, skip, out)
+    if pa.types.is_string_view(kind):  # a view holds short text, or says where long text is
+        return _firsts(_group_words, _read_only(buffers[1], np.uint64)[2 * cells.offset :], 2, valid, skip, out)
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        bits = _read_only(buffers[1], f"u{kind.byte_width}")[cells.offset : cells.offset + len(cells)]
+        return _firsts(_group_words, _read_only(bits.astype(np.uint64, copy=False), np.uint64), 1, valid, skip, out)
     return None
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
-
-
-def _read_only(data: Any, dtype: type) -> Array:
+def _read_only(data: Any, dtype: type | str) -> Array:
     """Each kind of array is one more compilation, so all are made alike."""
     view: Array = np.frombuffer(data, dtype, memoryview(data).nbytes // np.dtype(dtype).itemsize)
     view.flags.writeable = False
@@ -104,11 +104,11 @@ def _group_words(words: Array, width: int, valid: Array, skip: int, out: Ints, s
 
 
 @inlined
-def _text_word(words: Array, start: int, length: int) -> np.uint64:
-    """Up to eight bytes of text, read without passing the buffer's end."""
+def _text_word(words: Array, start: int) -> np.uint64:
+    """Eight bytes of text, read without passing the buffer's end."""
     at = min(start, len(words) - 1)
     word: np.uint64 = words[np.uint64(at)] >> np.uint64(8 * (start - at) & 63)
-    return word & _LOW_BYTES[np.uint64(max(min(length, 8), 0))]  # type: ignore[no-any-return]
+    return word
 
 
 @kernel
@@ -116,11 +116,12 @@ def _group_text(words: Array, offsets: Ints, valid: Array, skip: int, out: Ints,
     n_groups = 0
     for row in range(len(out)):
         null, start = _null_mask(valid, skip, row), offsets[row]
-        length = offsets[row + 1] - start
-        first = _text_word(words, start, length) if length < _LONG else np.uint64(row)
-        second = _text_word(words, start + 8, length - 8) | np.uint64(min(length, _LONG)) << np.uint64(56)
-        if length >= _LONG:  # long text is a group of its own
-            second = _ALL - np.uint64(1)
+        length = np.uint64(offsets[row + 1] - start)
+        if length < _LONG:
+            first = _text_word(words, start) & _FILLED[length, 0]
+            second = _text_word(words, start + 8) & _FILLED[length, 1] | length << np.uint64(56)
+        else:  # a group of its own
+            first, second = np.uint64(row), _ALL - np.uint64(1)
         out[row] = found = _number(first | null, second | null, row, slots, keys, n_groups)
         if found == n_groups:
             n_groups += 1

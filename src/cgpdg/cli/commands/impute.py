@@ -42,8 +42,8 @@ def command(
         raise DataError("--draws fills cells at random, and --joint with their mode. Give only one of them.")
     output_format(output or "")  # before the wait for a model
     if model is None:
-        with common.progress("Learning a model"):
-            filler = cgpdg.learn(common.open_stream(table), seed=seed or 0)
+        with common.progress("Learning a model") as update:
+            filler = cgpdg.learn(common.open_stream(table), seed or 0, progress=lambda note: update(note=note))
     else:
         filler = common.open_joint_model(model)
     source = common.open_source(table, filler)

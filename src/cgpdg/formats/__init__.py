@@ -10,7 +10,7 @@ from cgpdg.atomic import atomic_path
 from cgpdg.errors import FileError
 from cgpdg.formats.source import contents, reading
 
-__all__ = ["READ", "WRITTEN", "load", "save"]
+__all__ = ["READ", "WRITTEN", "load", "read_uai_evidence", "save"]
 
 READ = {
     ".json": "native",
@@ -61,6 +61,14 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         raise FileError(f"{path} was not written: {error}") from None
     with atomic_path(path) as temporary:
         temporary.write_bytes(gzip.compress(data, 6, mtime=0) if str(path).lower().endswith(".gz") else data)
+
+
+def read_uai_evidence(path: str | os.PathLike[str], model: Any) -> dict[str, Any]:
+    """Read a UAI evidence file, as `given` for the model whose variables and states it numbers."""
+    from cgpdg.formats import uai
+
+    with reading(path):
+        return uai.read_evidence(contents(path), model)
 
 
 def _extension(path: str | os.PathLike[str]) -> str:

@@ -72,7 +72,8 @@ def _probability(scanner: Scanner, draft: Draft, keys: Callable[[str], Mapping[s
             rows.take_default()
         elif not rows.take_rows():
             words = re.findall(r"\w+", _property(scanner, "'table', 'default' or a row that ends with ';'"))
-            rows.noisy |= words == ["function", "max"]
+            if len(words) == 2 and words[0] == "function":
+                rows.take_function(words[1])
     rows.define()
 
 

@@ -1,6 +1,8 @@
 """The one path by which every other tool's file becomes a checked network."""
 
+import contextlib
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,24 +18,18 @@ from cgpdg.network.bayesian import Network
 from cgpdg.network.distributions import Categorical, Distribution, Gaussian
 from cgpdg.variables import Continuous, Discrete, State, Variable
 
+NUMBER = r"(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
+
 
 def numbers(text: str, line: int) -> list[float]:
     """The numbers between spaces or commas in some text, which begins at `line`."""
     words = text.replace(",", " ").split()
-    try:
-        return list(map(float, words))
-    except ValueError:
-        word = next(word for word in words if not _is_number(word))
+    if "_" not in text:  # Python would read 1_0 as 10
+        with contextlib.suppress(ValueError):
+            return list(map(float, words))
+    word = next(word for word in words if not re.fullmatch(f"[-+]?{NUMBER}", word))
     line += text.count("\n", 0, text.find(word))
     raise LineError(line, f"{word[:40]!r} is not a number. Put one in its place.")
-
-
-def _is_number(word: str) -> bool:
-    try:
-        float(word)
-    except ValueError:
-        return False
-    return True
 
 
 def unsupported(line: int, thing: str, remedy: str) -> LineError:
@@ -68,6 +64,8 @@ class Draft:
         except ModelError as error:
             raise LineError(line, f"Variable {name!r}: {error}") from None
         self._lines[name] = line
+        if states:
+            self.shape(line, [name], 6)  # the states themselves, since a file may give only their count
 
     def variable(self, line: int, name: str) -> Variable:
         """A variable that has been declared."""
@@ -156,8 +154,8 @@ class Draft:
         if self._reordered:
             notify(
                 Notice(
-                    "aGrUM wrote this file, and it lists a table's rows with the first parent changing fastest, against "
-                    f"the format's rule. The tables of {listing(self._reordered)} were read in aGrUM's order."
+                    "aGrUM wrote this file, and it lists a table's rows with the first parent changing fastest, "
+                    f"against the format's rule. The tables of {listing(self._reordered)} were read in that order."
                 )
             )
         return net

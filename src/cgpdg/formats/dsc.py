@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping
 
-from cgpdg.formats.draft import Draft, unsupported
+from cgpdg.formats.draft import Draft
 from cgpdg.formats.rows import Rows, take_states
 from cgpdg.formats.scanner import C_COMMENTS, Scanner, uncommented
 from cgpdg.network.bayesian import Network
@@ -57,10 +57,8 @@ def _probability(scanner: Scanner, draft: Draft, keys: Callable[[str], Mapping[s
     for _ in scanner.until("}"):
         if scanner.accept("function"):
             _assignment(scanner)
-            if (function := scanner.name()).lower() != "max":
-                raise unsupported(scanner.line, f"{rows.name!r} has the function {function!r}", "Give it a table")
+            rows.take_function(scanner.name())
             scanner.expect(";")
-            rows.noisy = True
         elif scanner.accept("default") or not rows.has_parents:
             rows.take_default()
         elif not rows.take_rows():

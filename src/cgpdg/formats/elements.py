@@ -42,25 +42,28 @@ def parse(data: bytes) -> Element:
     """A file's root element."""
     parser, stack = expat.ParserCreate(), [Element("", 0, {})]
 
+    content = data.lstrip()  # XML allows nothing before its declaration, but editors leave empty lines there
+    above = data.count(b"\n", 0, len(data) - len(content))
+
     def start(tag: str, attributes: dict[str, str]) -> None:
-        element = Element(tag.lower(), parser.CurrentLineNumber, {k.lower(): v for k, v in attributes.items()})
+        element = Element(tag.lower(), above + parser.CurrentLineNumber, {k.lower(): v for k, v in attributes.items()})
         if len(stack) > MOST_NESTING:
             raise LineError(element.line, f"elements nest more than {MOST_NESTING} deep. Check that each is closed.")
         stack[-1].children.append(element)
         stack.append(element)
 
     def entity(name: str, *_: Any) -> None:
-        raise LineError(parser.CurrentLineNumber, f"it has the XML entity {name!r}. Write the text itself.")
+        raise LineError(above + parser.CurrentLineNumber, f"it has the XML entity {name!r}. Write the text itself.")
 
     parser.buffer_text = parser.specified_attributes = True
     parser.StartElementHandler, parser.EndElementHandler = start, lambda _: stack.pop()
     parser.CharacterDataHandler = lambda text: stack[-1].pieces.append(text)
     parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
     try:
-        parser.Parse(data, True)
+        parser.Parse(content, True)
     except expat.ExpatError as error:
         cause = expat.ErrorString(error.code)
-        raise LineError(error.lineno, f"the XML is not well formed: {cause}. Correct the file here.") from None
+        raise LineError(above + error.lineno, f"the XML is not well formed: {cause}. Correct the file here.") from None
     except (LookupError, ValueError):
         raise LineError(1, "its encoding cannot be read. Save it as UTF-8, and declare that.") from None
     return stack[0].children[0]

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from cgpdg.errors import Error, unknown
-from cgpdg.formats.draft import unsupported
+from cgpdg.formats.draft import NUMBER, unsupported
 from cgpdg.formats.scanner import STRING, Scanner, unquoted
 from cgpdg.formats.source import LineError
 from cgpdg.variables import Discrete, Variable
 
-_NUMBER = re.compile(r"(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
+_NUMBER = re.compile(NUMBER)
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Equation:
     """A reader of the formulas of one variable. `Normal` takes a variance in Hugin, and a std in GeNIe."""
 
     def __init__(self, text: str, line: int, name: str, parents: Mapping[str, Variable], *, variance: bool) -> None:
-        self.scanner = Scanner(text, "()+-*/,=^<>?:!&|", f"{_NUMBER.pattern}|{STRING}", line)
+        self.scanner = Scanner(text, "()+-*/,=^<>?:!&|", f"{NUMBER}|{STRING}", line)
         self._name, self._parents, self._variance, self._depth = name, parents, variance, 0
         self._axes = {parent: kind for parent, kind in parents.items() if isinstance(kind, Discrete)}
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+from msgspec import field
 
 from cgpdg.arrays import Floats, Ints
 from cgpdg.engine.parts import ROOT_ENTRY, Block, Layer, Part
@@ -24,7 +25,7 @@ class MemberRecord(Record, kw_only=True):
     variable: str
     parent: str | None = None
     intercept: Any
-    weights: dict[str, Any] = {}
+    weights: dict[str, Any] = field(default_factory=dict)
     std: Any
 
 
@@ -38,7 +39,7 @@ class GraphRecord(Record, tag_field="model", tag="decision_graph"):
     variables: list[VariableRecord]
     parts: list[LayerRecord | BlockRecord]
     labels: dict[str, list[str]] | None = None
-    hidden: list[str] = []
+    hidden: list[str] = field(default_factory=list)
     report: dict[str, Any] | None = None
 
     @classmethod

@@ -33,7 +33,7 @@ _WIDTH = 100  # a record or an array that is no longer than this stays on one li
 
 class NetworkRecord(Record, tag_field="model", tag="network"):
     variables: list[CategoricalRecord | GaussianRecord | NoisyMaxRecord]
-    hidden: list[str] = []
+    hidden: list[str] = msgspec.field(default_factory=list)
     report: dict[str, Any] | None = None
 
     def build(self) -> Network:

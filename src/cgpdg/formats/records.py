@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import msgspec
 import numpy as np
 
-from cgpdg.errors import ModelError
+from cgpdg.errors import ModelError, unknown
 from cgpdg.inference.report import Report
 from cgpdg.network.distributions import Categorical, Gaussian, NoisyMax
 from cgpdg.variables import Continuous, Discrete, State, Variable
@@ -152,6 +152,9 @@ def report_record(report: Report | None) -> dict[str, Any] | None:
 
 def built_report(record: dict[str, Any] | None) -> Report | None:
     """The report that `report_record` was given."""
+    known = [field.name for field in dataclasses.fields(Report)]
+    for name in (name for name in record or () if name not in known):
+        raise unknown(name, "field", known, "The report")
     try:
         return msgspec.convert(record, Report | None, strict=False)  # type: ignore[no-any-return]
     except msgspec.ValidationError as error:

@@ -56,7 +56,7 @@ class Rows:
         self._distinct: list[list[float]] = []
         self._default: int | None = None
         self._whole: Floats | None = None
-        self.noisy, self.has_parents = False, bool(self._parents)
+        self._noisy, self.has_parents = False, bool(self._parents)
         scanner.expect("{")
 
     def take_rows(self) -> bool:
@@ -88,6 +88,12 @@ class Rows:
         table = self._draft.shaped(line, [self.name, *self._parents], numbers(self._values(), line))
         self._whole = np.moveaxis(table, 0, -1)
 
+    def take_function(self, function: str) -> None:
+        """Note that the rows are each parent's effect, and how the effects combine."""
+        if function.lower() != "max":
+            raise unsupported(self._scanner.line, f"{self.name!r} has the function {function!r}", "Give it a table")
+        self._noisy = True
+
     def define(self) -> None:
         """Put the distribution in the draft."""
         self._draft.define(self._line, self.name, self._distribution())
@@ -99,7 +105,7 @@ class Rows:
             return Categorical(self._states, self._whole, self._parents)
         if not self._distinct:
             raise LineError(self._line, f"{self.name!r} has no numbers. Give it a table, and save again.")
-        if self.noisy and self._default is None and all(np.count_nonzero(key) <= 1 for key in self._rows):
+        if self._noisy and self._default is None and all(np.count_nonzero(key) <= 1 for key in self._rows):
             return self._noisy_max()
         places = np.full(
             self._draft.shape(self._line, [*self._parents, self.name])[:-1],

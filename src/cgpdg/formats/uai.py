@@ -2,7 +2,6 @@
 
 import bisect
 import itertools
-import os
 import re
 from typing import Any
 
@@ -12,7 +11,7 @@ from cgpdg.errors import Notice, notify
 from cgpdg.formats import export
 from cgpdg.formats.draft import Draft, numbers
 from cgpdg.formats.remark import Remark
-from cgpdg.formats.source import LineError, contents, reading, text_of
+from cgpdg.formats.source import LineError, text_of
 from cgpdg.limits import check_memory
 from cgpdg.network.bayesian import Network
 from cgpdg.network.markov import MarkovNetwork
@@ -106,22 +105,21 @@ def _has_absorbed_evidence(tables: list[tuple[int, list[str], Any]]) -> bool:
     return any(table.ndim > 1 and not table.any(axis=-1).all() for _, _, table in tables)
 
 
-def read_uai_evidence(path: str | os.PathLike[str], model: Any) -> dict[str, State]:
-    """The case in a UAI evidence file, as `given` for the model whose variables and states it numbers."""
-    with reading(path):
-        words, variables = _Words(text_of(contents(path))), list(model.all_variables.items())
-        # Before 2014 the count of cases came first, which makes the count of words even.
-        if words.left % 2 == 0 and (cases := words.index("the number of cases")) != 1:
-            raise LineError(words.line, f"it has {cases} cases, or lacks a number. Give one whole case.")
-        given: dict[str, State] = {}
-        for _ in range(words.index("the number of observed variables")):
-            name, variable = variables[words.index("a variable", len(variables))]
-            states = getattr(variable, "states", ())
-            state = states[words.index(f"a state of {name!r}", len(states))]
-            if given.setdefault(name, state) != state:
-                raise LineError(words.line, f"{name!r} is given two states. Keep one.")
-        words.finish()
-        return given
+def read_evidence(data: bytes, model: Any) -> dict[str, State]:
+    """The case in an evidence file, which gives variables and states by their positions in a model."""
+    words, variables = _Words(text_of(data)), list(model.all_variables.items())
+    # Some files begin with a count of cases, which makes the count of words even.
+    if words.left % 2 == 0 and (cases := words.index("the number of cases")) != 1:
+        raise LineError(words.line, f"it has {cases} cases, or lacks a number. Give one whole case.")
+    given: dict[str, State] = {}
+    for _ in range(words.index("the number of observed variables")):
+        name, variable = variables[words.index("a variable", len(variables))]
+        states = getattr(variable, "states", ())
+        state = states[words.index(f"a state of {name!r}", len(states))]
+        if given.setdefault(name, state) != state:
+            raise LineError(words.line, f"{name!r} is given two states. Keep one.")
+    words.finish()
+    return given
 
 
 def write(model: Any) -> bytes:

@@ -18,6 +18,7 @@ from cgpdg.variables import Discrete
 
 _NAMES = r"[^\W\d_]\w*", "a name there is letters, digits and underscores, and begins with a letter"
 _STATES = r"\w+", "a state there is letters, digits and underscores"
+_MOST_CHOICES = 32  # the most axes that NumPy selects over
 _BY_AGRUM = re.compile(rb'<!-- This network was created by (?:pyAgrum|aGrUM)|<genie [^<>]{0,40}app="aGrUM')
 
 
@@ -82,6 +83,8 @@ def _gaussian(draft: Draft, definition: Element, name: str, parents: list[str]) 
     kinds = {parent: draft.variable(definition.line, parent) for parent in parents}
     regressors = [parent for parent, kind in kinds.items() if not isinstance(kind, Discrete)]
     draft.shape(definition.line, [p for p, kind in kinds.items() if isinstance(kind, Discrete)], 2 + len(regressors))
+    if len(kinds) - len(regressors) > _MOST_CHOICES:
+        raise LineError(definition.line, f"{name!r} has more than {_MOST_CHOICES} discrete parents. Use fewer.")
     equation = Equation(definition.text, definition.line, name, kinds, variance=False)
     equation.scanner.expect(name.lower())
     equation.scanner.expect("=")

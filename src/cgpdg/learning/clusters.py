@@ -8,7 +8,7 @@ import numpy as np
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.inference.report import Report
 from cgpdg.learning.em import Fitted, expectation_maximisation
-from cgpdg.learning.expectation import Expected, expect
+from cgpdg.learning.expectation import Expected
 from cgpdg.learning.hidden_trees import HiddenTree, maximise, plant
 from cgpdg.learning.members import sample_of
 from cgpdg.learning.recipes import Recipe
@@ -23,7 +23,7 @@ def learn_clusters(source: Source, n_clusters: int | None, restarts: int, rng: n
     sample = sample_of(source, rng)
     survey, graphs = Survey(source.variables, sample), list[tuple[float, DecisionGraph]]()
     for size in [n_clusters] if n_clusters else range(1, min(_MOST_CLUSTERS, source.n_rows) + 1):
-        starts = (plant(survey, sample, Recipe(1, size), rng) for _ in range(restarts if size > 1 else 1))
+        starts = (plant(survey, Recipe(1, size), rng) for _ in range(restarts if size > 1 else 1))
         best = max((_climb(start, survey, [sample], 8) for start in starts), key=lambda trial: trial.history[-1])
         fitted = _climb(best.parameters, survey, source.chunks, 200)
         graph = DecisionGraph(fitted.parameters.variables, fitted.parameters.parts)
@@ -40,7 +40,7 @@ def _climb(start: HiddenTree, survey: Survey, chunks: list[Chunk], steps: int) -
     source = Source(survey.variables, chunks)
 
     def step(tree: HiddenTree) -> tuple[Expected, float]:
-        total = source.sum(partial(expect, list(tree.variables), tree.parts))
+        total = source.sum(tree.expect)
         return total, total.log_likelihood / source.total_weight
 
     return expectation_maximisation(start, step, partial(maximise, survey=survey), max_iterations=steps, tolerance=1e-4)

@@ -13,10 +13,10 @@ from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
 from cgpdg.arrays import Floats, Ints
 from cgpdg.engine.parts import ROOT_ENTRY, Block, Layer, Part
+from cgpdg.inference.runner import Runner
 from cgpdg.learning.expectation import Expected, Moments, expect
 from cgpdg.learning.recipes import WIDEST_BLOCK, Recipe
-from cgpdg.learning.source import Chunk
-from cgpdg.learning.survey import Survey, T
+from cgpdg.learning.survey import FAR, Survey, T
 from cgpdg.tables.coded import Coded
 from cgpdg.variables import Discrete, Variable
 
@@ -30,42 +30,45 @@ class HiddenTree:
     variables: Mapping[str, Variable]
     parts: Sequence[Part]
     closeness: Mapping[int, Floats]
+    """For the part of each hidden variable, how much each of its states borrows from each other."""
     recipe: Recipe
 
+    def expect(self, coded: Coded, row_weights: Floats) -> Expected:
+        """One E step on some rows."""
+        return expect(list(self.variables), self.parts, coded, row_weights)
 
-def plant(survey: Survey, chunk: Chunk, recipe: Recipe, rng: np.random.Generator) -> HiddenTree:
-    """A random member, fitted as if each hidden variable were a clustering of the surveyed rows near its place."""
+    def runner(self) -> Runner:
+        return Runner.of(list(self.variables), self.parts)
+
+
+def plant(survey: Survey, recipe: Recipe, rng: np.random.Generator) -> HiddenTree:
+    """A random member, fitted as if each hidden variable were a clustering of the rows by the columns near it."""
     noise = np.triu(rng.normal(0, T["noise"], survey.information.shape), 1)
-    strengths = (survey.information + 1 / len(survey.weights)) * np.exp(noise + noise.T)
+    strengths = (survey.information + 1 / survey.weights.sum()) * np.exp(noise + noise.T)
     places, parents, blocks = _places(strengths, recipe, survey)
-    hidden = _hidden_names(len(places), survey.variables)
-    related = -np.expm1(-2 * survey.information)
-    labelled, parts = chunk[0].widened(hidden), list[Part]()
-    layers: list[int] = []
+    hidden, size = _hidden_names(len(places), survey.variables), recipe.size
+    related = -np.expm1(-2 * survey.information)  # for a normal pair, the squared correlation
+    labelled, parts, layers = survey.rows.widened(hidden), list[Part](), list[int]()
     closeness = {-1: np.ones((1, 1))}
-    for p, (columns, parent) in enumerate(zip(places, parents, strict=True)):
-        emphasis = related[columns].max(axis=0) ** T["power"]
-        emphasis[columns] = T["own"] * (rng.gamma(T["gam"], 1 / T["gam"], len(columns)) if T.get("gam") else 1)
-        if T.get("rel"):
-            emphasis[columns] *= (related[columns].max(axis=1) + 0.02) ** T["rel"] * 2
-        labelled.column(hidden[p])[:], closeness[len(parts)] = survey.clusters(emphasis, recipe.size, rng)
-        entry = ROOT_ENTRY if parent < 0 else _by_state(parts[layers[parent]].n_nodes, recipe.size)
-        uniform = np.full((entry.max() + 1, recipe.size), 1 / recipe.size)
+    for name, columns, parent in zip(hidden, places, parents, strict=True):
+        # Each member favours other columns, as each tree of a forest does.
+        emphasis, favour = related[columns].max(axis=0), 0.01 + rng.gamma(T["gam"], 1 / T["gam"], len(columns))
+        emphasis[columns] = (
+            2 * T["own"] * np.sqrt(related[columns].max(axis=1) + 0.02) * (favour if len(columns) > 1 else 1)
+        )
+        labelled.column(name)[:], closeness[len(parts)] = survey.clusters(emphasis, size, rng)
+        above, entry = (layers[parent], _by_state(parts[layers[parent]].n_nodes, size)) if layers else (-1, ROOT_ENTRY)
+        uniform = np.full((entry.shape[1], size), 1 / size)
         layers.append(len(parts))
-        parts.append(Layer(len(survey.variables) + p, layers[parent] if parent >= 0 else -1, entry, uniform))
-        below = _by_state(len(uniform), recipe.size)
-        for j in columns:
-            if j in survey.margins:
-                parts.append(Layer(j, layers[p], below, np.tile(survey.margins[j], (recipe.size, 1))))
-        for block in np.unique(blocks[columns]):
-            if members := [j for j in columns if blocks[j] == block and j not in survey.margins]:
-                parts.append(_independent(members, layers[p], below, labelled, hidden[p], survey))
-    tree = HiddenTree(
-        {**survey.variables, **dict.fromkeys(hidden, Discrete(range(recipe.size)))}, parts, closeness, recipe
-    )
-    for _ in range(T.get("fixed", 1)):
-        tree = maximise(tree, expect(list(tree.variables), tree.parts, labelled, chunk[1]), survey)
-    return tree
+        parts.append(Layer(len(survey.variables) + len(layers) - 1, above, entry, uniform))
+        below, measured = _by_state(len(uniform), size), [j for j in columns if j not in survey.margins]
+        for j in (j for j in columns if j in survey.margins):
+            parts.append(Layer(j, layers[-1], below, np.tile(survey.margins[j], (size, 1))))
+        for block in np.unique(blocks[measured]):
+            members = [j for j in measured if blocks[j] == block]
+            parts.append(_independent(members, layers[-1], below, labelled.column(name), survey))
+    tree = HiddenTree({**survey.variables, **dict.fromkeys(hidden, Discrete(range(size)))}, parts, closeness, recipe)
+    return maximise(tree, tree.expect(labelled, survey.weights), survey)
 
 
 def _places(strengths: Floats, recipe: Recipe, survey: Survey) -> tuple[list[list[int]], list[int], Ints]:
@@ -103,13 +106,13 @@ def _by_state(n_nodes: int, n_states: int) -> Ints:
     return np.tile(np.arange(n_states, dtype=np.int32), (n_nodes, 1))
 
 
-def _independent(members: list[int], parent: int, entry: Ints, rows: Coded, hidden: str, survey: Survey) -> Block:
+def _independent(members: list[int], parent: int, entry: Ints, labels: Ints, survey: Survey) -> Block:
     """A full chain of regressions with no weights yet, and each copy at its cluster's filled cells."""
     size, names = entry.shape[1], list(survey.variables)
     means, stds = np.empty((2, size, len(members)))
     for place, j in enumerate(members):
-        seen = ~np.isnan(rows.column(names[j]))
-        gaps, clusters = rows.column(names[j])[seen] - survey.centres[j], rows.column(hidden)[seen]
+        cells = survey.rows.column(names[j]) - survey.centres[j]
+        gaps, clusters = cells[~np.isnan(cells)], labels[~np.isnan(cells)]
         counts = np.bincount(clusters, minlength=size) + _TRACE
         shifts = np.bincount(clusters, gaps, size) / counts
         squares = np.bincount(clusters, np.square(gaps - shifts[clusters]), size) + _TRACE * survey.spreads[j]
@@ -126,7 +129,7 @@ def maximise(tree: HiddenTree, expected: Expected, survey: Survey) -> HiddenTree
         if isinstance(part, Block):
             parts.append(_chain(part, counts, moments, survey, tree.closeness[part.parent]))
             continue
-        margin = tree.closeness[part.parent] @ counts + 0.5 * T["far"]
+        margin = tree.closeness[part.parent] @ counts + 0.5 * FAR
         smoothed = counts + margin * (
             (
                 T["hleaf"] + tree.recipe.merged * (T["leaf"] - T["hleaf"])

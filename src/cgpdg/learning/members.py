@@ -13,10 +13,10 @@ from scipy.special import logsumexp
 from cgpdg.arrays import Floats, Ints
 from cgpdg.engine.downward import LOG_EVIDENCE
 from cgpdg.errors import DataError
-from cgpdg.inference.runner import Runner
+from cgpdg.inference.sheet import Sheet
 from cgpdg.inference.solver import Solver
 from cgpdg.learning.em import Fitted, expectation_maximisation
-from cgpdg.learning.expectation import Expected, expect
+from cgpdg.learning.expectation import Expected
 from cgpdg.learning.hidden_trees import HiddenTree, maximise, plant
 from cgpdg.learning.recipes import Recipe, recipes_for
 from cgpdg.learning.source import Chunk, Source, pad
@@ -28,6 +28,7 @@ SAMPLE_ROWS = 1 << 15
 _BATCH_ROWS = 2048
 _HELD_OUT_SHARE, _MOST_HELD_OUT, _ENOUGH_HELD_OUT = 0.2, 3000, 150
 _LEAST_SHARE = 0.08
+_MOST_GUESSED_STATES = 100
 
 
 class Nursery:
@@ -35,8 +36,32 @@ class Nursery:
 
     def __init__(self, variables: Mapping[str, Variable], chunk: Chunk) -> None:
         self._chunk, self.survey = chunk, Survey(variables, chunk)
-        n_batches = max(round(chunk[0].n_rows / T.get("batch", _BATCH_ROWS)), 1)
-        self.batches = [_by_gaps(chunk, rows) for rows in np.array_split(np.arange(chunk[0].n_rows), n_batches)]
+        runs = np.array_split(np.arange(chunk[0].n_rows), max(round(chunk[0].n_rows / _BATCH_ROWS), 1))
+        self.batches = [_by_gaps(chunk, rows) for rows in runs]
+        self._gaps = {
+            name: variable
+            for name, variable in variables.items()
+            if chunk[0].missing(name).any() and len(getattr(variable, "states", ())) <= _MOST_GUESSED_STATES
+        }
+
+    def guess_gaps(self, trees: list[HiddenTree], scout: Recipe, rng: np.random.Generator, deadline: float) -> None:
+        """Start later members from the imputations of these, or of a scout. EM still sees only the true cells.
+
+        A small cluster may have no filled cell in some column, and EM would never move it from where it began.
+        """
+        if not self._gaps or time.monotonic() > deadline:
+            return
+        runners = [tree.runner() for tree in trees or [self.train(scout, rng, deadline)]]
+        solver, sheet = Solver(runners, [0.0] * len(runners)), Sheet(self._gaps)
+        coded = self._chunk[0]
+        filled = coded.take(np.arange(coded.n_rows))
+        for rows in np.array_split(np.arange(coded.n_rows), len(self.batches)):
+            some = coded.take(rows)
+            answers = solver.answers(some, sheet)
+            for name, place in sheet.rows.items():
+                guesses = answers[place].argmax(axis=0) if name in coded.discrete else answers[place][0]
+                filled.column(name)[rows] = np.where(some.missing(name), guesses, some.column(name))
+        self.survey.start_from(filled)
 
     def train(self, recipe: Recipe, rng: np.random.Generator, deadline: float) -> HiddenTree:
         """A member, after a fixed number of EM steps. Stopping early is part of what keeps it from overfitting.
@@ -47,14 +72,14 @@ class Nursery:
 
         def step(tree: HiddenTree) -> tuple[Expected, float]:
             coded, weights = next(batches)
-            new = expect(list(tree.variables), tree.parts, coded, weights) * (self._chunk[1].sum() / weights.sum())
+            new = tree.expect(coded, weights) * (self._chunk[1].sum() / weights.sum())
             fresh = T.get("fresh", 0.5)
             blend[:] = [blend[0] * (1 - fresh) + new * fresh if blend and len(self.batches) > 1 else new]
             return blend[0], new.log_likelihood
 
         improve = partial(maximise, survey=self.survey)
         steps = max(T["steps"], T.get("epochs", 4) * len(self.batches))
-        start = plant(self.survey, self._chunk, recipe, rng)
+        start = plant(self.survey, recipe, rng)
         fitted = expectation_maximisation(
             start, step, improve, max_iterations=steps - 1, tolerance=-math.inf, deadline=deadline
         )
@@ -111,11 +136,12 @@ def choose(
         if not held.any() or np.count_nonzero(weights - held) < 2:
             continue
         nursery = Nursery(variables, subset((coded, weights - held), np.flatnonzero(weights - held)))
+        nursery.guess_gaps([], recipes[0], rng, deadline)
         tried = nursery.train_all(recipes, rng, deadline, progress, "trying shape")
         if len(tried) < len(recipes) and trees:
             break
         recipes, trees, rows = recipes[: len(tried)], trees + tried, coded.take(np.flatnonzero(held))
-        scores = [Solver([Runner.of(list(t.variables), t.parts)]).answers(rows)[LOG_EVIDENCE] for t in tried]
+        scores = [Solver([t.runner()]).answers(rows)[LOG_EVIDENCE] for t in tried]
         logs, held_weights = np.hstack([logs[: len(tried)], scores]), np.append(held_weights, held[held > 0])
         if held_weights.sum() >= _ENOUGH_HELD_OUT or time.monotonic() > deadline:
             break

@@ -17,7 +17,7 @@ from cgpdg.graph.mixture import Mixture
 from cgpdg.inference.report import Report
 from cgpdg.learning.bayesian.parameters import check_count, generator
 from cgpdg.learning.columns import Types, describe_columns
-from cgpdg.learning.expectation import Expected, expect
+from cgpdg.learning.expectation import Expected
 from cgpdg.learning.hidden_trees import HiddenTree, maximise
 from cgpdg.learning.members import SAMPLE_ROWS, Choice, Nursery, choose, sample_of, subset
 from cgpdg.learning.recipes import Recipe, affordable_members
@@ -80,6 +80,7 @@ def _learn(
     trees, recipes = _allotted(choice, size)
     finished = time.monotonic() < deadline
     if recipes and (finished or not trees):
+        nursery.guess_gaps(trees, recipes[0], rng, _part_way(deadline, 0.2))
         trees += nursery.train_all(recipes, rng, _part_way(deadline, 0.7), progress, "training member")
     finished &= len(trees) == size
     n_rows = sample[0].n_rows
@@ -129,7 +130,7 @@ class _Totals(list[Expected]):
 
     @classmethod
     def of(cls, trees: list[HiddenTree], scale: float, coded: Coded, weights: Floats) -> "_Totals":
-        return cls(parallel_map(lambda tree: expect(list(tree.variables), tree.parts, coded, weights * scale), trees))
+        return cls(parallel_map(lambda tree: tree.expect(coded, weights * scale), trees))
 
     def __add__(self, other: "_Totals") -> "_Totals":  # type: ignore[override]
         return _Totals(a + b for a, b in zip(self, other, strict=True))

@@ -83,18 +83,19 @@ def summarise(cells: Any, label: Any) -> Summary:
         if exact:
             tally = Counter(dict(zip(values.tolist(), counts.tolist(), strict=True))) if _few(values) else None
             return Summary(int(counts.sum()), n_distinct=len(values), counts=tally, **_of_numbers(values, counts))
-    n_filled = len(cells) - int(np.sum(cells.isna()))
     if cells.dtype.kind in "mM":
+        n_filled = int(np.sum(~cells.isna()))
         return Summary(n_filled, n_dates=n_filled, counts=None)
     try:
         positions, uniques = distinct(cells)
     except (TypeError, NotImplementedError):
+        n_filled = int(np.sum(~cells.isna()))
         return Summary(n_filled, n_objects=n_filled, counts=None)
     return _of_cells(positions, uniques, label, isinstance(cells, pd.Categorical) or "dictionary" in str(cells.dtype))
 
 
 def _of_cells(positions: Ints, uniques: list[Any], label: Any, categorical: bool) -> Summary:
-    counts = np.bincount(positions[positions >= 0], minlength=len(uniques))
+    counts = np.bincount(np.add(positions, 1, dtype=np.intp), minlength=len(uniques) + 1)[1:]
     tally: Counter[State] = Counter()
     values, n_dates, n_objects, text = np.full(len(uniques) + 1, np.nan), 0, 0, None
     for i, (raw, count) in enumerate(zip(uniques, counts.tolist(), strict=True)):
@@ -124,16 +125,19 @@ def _of_numbers(values: Floats, counts: Ints) -> dict[str, Any]:
 
 
 def _grid(values: Floats) -> int:
-    largest = np.abs(values).max()
+    largest, few = np.abs(values).max(), values[:: 1 + len(values) // 64]
     if largest >= 2**53:
         return 1
-    # Decimals that were stored in single precision are only that close to their grid.
-    single = np.array_equal(values.astype(np.float32), values)
-    for decimals in range(_DECIMALS):
-        steps = np.round(values * 10**decimals)
-        tolerance = largest * 10**decimals * (1.2e-7 if single else 1e-15)
-        if np.abs(values * 10**decimals - steps).max() <= min(tolerance, 0.01):
-            return int(np.gcd.reduce(steps.astype(np.int64))) * int(10 ** (_DECIMALS - decimals))
+
+    def is_rounded(values: Floats, scale: int) -> bool:
+        # Decimals that were stored in single precision are only that close to their grid.
+        precision = 1.2e-7 if np.array_equal(values.astype(np.float32), values) else 1e-15
+        error = np.abs(values * scale - np.round(values * scale)).max()
+        return bool(error <= min(largest * scale * precision, 0.01) and largest * scale < 2**53)
+
+    for scale in (10**decimals for decimals in range(_DECIMALS)):
+        if is_rounded(few, scale) and is_rounded(values, scale):
+            return int(np.gcd.reduce(np.round(values * scale).astype(np.int64))) * int(10**_DECIMALS // scale)
     return 1
 
 

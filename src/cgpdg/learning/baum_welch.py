@@ -17,7 +17,7 @@ from cgpdg.sequence import HMM, Poisson
 from cgpdg.sequence.answering import tell_of_impossible
 from cgpdg.sequence.emitter import GAUSSIANS
 from cgpdg.sequence.parameters import Emission
-from cgpdg.sequence.passes import Scores
+from cgpdg.sequence.passes import POSSIBLE, Scores
 from cgpdg.sequence.steps import Sequences, Steps
 from cgpdg.sequence.tracks import Tracks, plan
 from cgpdg.threads import parallel_map
@@ -61,6 +61,8 @@ class Corpus:
             steps, tracks = batch
             part, weights, moves = passes.sweep(steps, tracks, smooth=count, count=count)
             scores.failures[tracks.sequences] = part.failures
+            if part.failures.max() != POSSIBLE:
+                weights.fill(0.0)
             starts = weights[tracks.firsts // WIDTH, :, tracks.firsts % WIDTH].sum(axis=0)
             totals = passes.emitter.totals(steps.coded, weights) if count else {}
             return Tally(float(part.log_probs.sum()), starts, moves, starts + moves.sum(axis=0), totals)
@@ -132,7 +134,7 @@ class Trainer:
 
     def _shares(self, counts: Floats, old: Floats) -> Floats:
         """Counts as probabilities, with the old zeros. A row that nothing reached stays much as it was."""
-        counts = counts + (old > 0) * (self.prior + _TRACE * (old + _TRACE))
+        counts = (old > 0) * (counts + self.prior + _TRACE * (old + _TRACE))
         shares: Floats = counts / counts.sum(axis=-1, keepdims=True)
         return shares
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from cgpdg import errors
 from cgpdg.errors import CellError, DataError, Notice, listing, notify
+from cgpdg.evidence import OneOf
 from cgpdg.inference.model import generator
 from cgpdg.inference.report import Report
 from cgpdg.learning.baum_welch import Corpus, Tally, Trainer, variance_floors
@@ -107,14 +108,11 @@ def fit_hmm(
     max_iterations: int = 1000,
     tolerance: float = 1e-7,
     progress: Progress | None = None,
-    **others: Any,
 ) -> HMM:
     """Baum-Welch from a model's own parameters. Its zeros stay zero.
 
     `fixed` names what stays as it is: "start", "transition" or any column. The rest is as for `learn_hmm`.
     """
-    if others:
-        raise DataError(f"Fitting an HMM does not take {listing(others)}. For random starts, use learn_hmm.")
     settings = _Settings(fixed, prior, max_iterations, tolerance, progress)
     question = Question(hmm, rows, by, known, log_likelihoods, unknown)
     corpus = _corpus(hmm, question)
@@ -206,7 +204,9 @@ def _blank_emissions(
 ) -> tuple[dict[str, Emission], dict[str, str]]:
     """A distribution of the right kind for each column, and the columns that are left out."""
     counts = []
+    types = {} if types is None else types
     if isinstance(types, Mapping):
+        types = {**_declared(Frame(rows), types), **types}
         counts = [name for name, kind in types.items() if spelling(kind) in ("count", "counts", "poisson")]
         types = {**types, **dict.fromkeys(counts, "continuous")}
     columns = describe_columns(rows, types, skip=[str(label) for label in skip if label is not None])
@@ -224,6 +224,16 @@ def _blank_emissions(
     for position, (name, variable) in enumerate(columns.variables.items()):
         emissions[name] = blank(position, variable)
     return emissions, columns.left_out
+
+
+def _declared(frame: Frame, types: Types) -> dict[str, list[State]]:
+    """The states of categorical columns that have sets among their categories, as ambiguous bases are."""
+    declared, matcher = {}, Matcher(types)
+    for name in frame.names:
+        categories = getattr(frame.cells(name), "categories", ()) if matcher.find(name) is None else ()
+        if any(isinstance(category, OneOf) for category in categories):
+            declared[name] = [category for category in categories if isinstance(category, State)]
+    return declared
 
 
 def _centred(blank: HMM, steps: Steps) -> HMM:

@@ -72,6 +72,8 @@ class Passes:
                 backward(self._chain, tracks.only(sure), work, predicted, moves if count else moves[:0])
                 moves = np.where(self._transition > 0, moves, 0.0) * self._transition
         if not sure.all():
+            if along:  # the plain pass may have stopped before it cleared the spare slots of the last tile
+                work[(tracks.firsts + tracks.lengths - 1)[~sure & (tracks.lengths > 0)] // WIDTH] = 0.0
             wide, possible = self._in_logs(steps, tracks, ~sure, scores, self._wide_start())
             logarithmic.backward(self._log_chain.into, possible, wide, smooth, work, moves)
         return Sweep(scores, work, moves)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from cgpdg.arrays import Array, Floats, Ints
@@ -14,7 +15,7 @@ from cgpdg.limits import check_memory
 from cgpdg.sequence.emitter import Lookup
 from cgpdg.sequence.poisson import Poisson
 from cgpdg.sequence.tracks import Tracks, to_slots
-from cgpdg.tables.coded import Coded
+from cgpdg.tables.coded import Coded, is_blank
 from cgpdg.tables.encoder import Table, Unknown, matching_columns
 from cgpdg.tables.frames import Frame, distinct
 from cgpdg.variables import Discrete, Matcher
@@ -80,11 +81,14 @@ class Sequences:
     @classmethod
     def of(cls, cells: Any, by: Any) -> "Sequences":
         """One sequence for each value in the column `by`."""
-        if (blank := np.asarray(cells.isna())).any():
-            raise CellError(int(blank.argmax()), by, "the cell is empty. Name the sequence of every row.")
-        keys = np.asarray(cells) if cells.dtype.kind in "iu" else distinct(cells)[0]
+        numbered = cells.dtype.kind in "iu" and not isinstance(cells, pd.Categorical) and not cells.isna().any()
+        keys = np.asarray(cells) if numbered else distinct(cells)[0]
         heads = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]])[: len(keys)])
-        runs, (owners, labels) = np.diff(heads, append=len(keys)), cells[heads].factorize()
+        runs, (owners, labels) = np.diff(heads, append=len(keys)), cells[heads].factorize(use_na_sentinel=False)
+        for position, label in enumerate([] if numbered else labels.tolist()):
+            if is_blank(label) or label is pd.NaT or not str(label).strip():
+                row = int(heads[(owners == position).argmax()])
+                raise CellError(row, by, "the cell is empty. Name the sequence of every row.")
         if len(labels) == len(heads):
             return cls(heads, runs, np.asarray(labels))
         lengths = np.bincount(owners, runs).astype(np.int64)
@@ -141,14 +145,14 @@ class Question:
         name, cells = ("path", path) if label is None else (str(label), self._frame.column(label))
         if not hasattr(cells, "__len__") or len(cells) != self.n_rows:
             raise DataError(f"Give the states as a column's name, or as a state or None for all {self.n_rows:,} rows.")
-        coded = _encoded(Table({name: cells}, {name: Discrete(self._hmm.states)}))
+        coded = Table({name: cells}, {name: Discrete(self._hmm.states)}).coded()
         self._paths.append(Lookup.of(coded, name, np.eye(len(self._hmm.states))))
         return label
 
     def whole(self) -> Steps:
         """Every step, with each sequence's together."""
         check_memory(16.0 * self.n_rows * len(self._hmm.variables), f"Holding {self.n_rows:,} steps", "Give fewer")
-        steps = self._steps(0, _encoded(self._table) if self._table else Coded.blank(self.n_rows, {}))
+        steps = self._steps(0, self._table.coded() if self._table else Coded.blank(self.n_rows, {}))
         return steps if self.sequences.order is None else steps.take(self.sequences.order)
 
     def chunks(self) -> Iterator[Steps]:
@@ -186,11 +190,6 @@ def check_counts(coded: Coded, name: str, start: int) -> None:
     if (wrong := (values < 0) | (values > np.floor(values))).any():
         row = int(wrong.argmax())
         raise CellError(start + row, name, f"{values[row]:g} is not a count. Give a whole number that is 0 or more.")
-
-
-def _encoded(table: Table) -> Coded:
-    cells = {name: table.frame.cells(column) for name, column in table.columns.items()}
-    return table._encode(cells, 0, table.n_rows)
 
 
 def _with_blank(coded: Coded, name: str, discrete: bool) -> Coded:

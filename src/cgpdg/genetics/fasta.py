@@ -1,0 +1,109 @@
+"""A FASTA file as a table of steps for a hidden Markov model."""
+
+import io
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cgpdg.errors import DataError, FileError, Notice, listing, notify, unknown
+from cgpdg.evidence import OneOf
+from cgpdg.extras import require
+from cgpdg.genetics.alignments import AMBIGUOUS
+from cgpdg.genetics.text import PathLike, read_text
+from cgpdg.sequence import HMM
+from cgpdg.sequence.parameters import unused_name
+from cgpdg.variables import Discrete
+
+_GAPS = "-.~*X"
+_MOSTLY = 0.9  # the share of plain bases that makes letters nucleotides, since proteins use the same ones
+
+
+def read_fasta(path: PathLike, hmm: HMM | None = None) -> pd.DataFrame:
+    """A row for each letter of a FASTA file, which may be gzipped, in the columns "sequence" and "letter".
+
+    Case does not matter. A gap, an X or a nucleotide's N is a missing cell, and an ambiguous base is a `OneOf`.
+    With `hmm`, the letters are the states of its one discrete column, and the column takes that name.
+    """
+    records = _records(path)
+    names, lengths = list(records), [len(letters) for letters in records.values()]
+    letters = np.frombuffer("".join(records.values()).encode("latin-1", "replace").upper(), np.uint8)
+    counts = {chr(byte): int(count) for byte, count in enumerate(np.bincount(letters)) if count}
+    name, variable = ("letter", _alphabet(counts, path)) if hmm is None else _column_of(hmm)
+    categories, codes = list[Any](variable.states), np.full(256, -1, np.int32)
+    for letter in counts:
+        try:
+            meaning = _meaning(letter, variable)
+        except DataError as error:
+            row = int((letters == ord(letter)).argmax())
+            record = int(np.cumsum(lengths).searchsorted(row, side="right"))
+            place = f"{path}, sequence {names[record]!r}, letter {row - sum(lengths[:record]) + 1:,}"
+            raise DataError(f"{place}: {error}") from None
+        if meaning is not None:
+            categories += [meaning] * (meaning not in categories)
+            codes[ord(letter)] = categories.index(meaning)
+    owners = np.arange(len(names), dtype=np.min_scalar_type(-len(names))).repeat(lengths)
+    return pd.DataFrame(
+        {
+            unused_name("sequence", [name]): pd.Categorical.from_codes(owners, pd.Index(names)),
+            name: pd.Categorical.from_codes(codes[letters], pd.Index(categories, dtype=object)),
+        },
+        copy=False,
+    )
+
+
+def _records(path: PathLike) -> dict[str, str]:
+    text = read_text(path).lstrip()
+    if not text.startswith(">"):
+        raise FileError(f"{path} is not FASTA. Begin each sequence with a line such as '>name'.")
+    parsed = list(require("Bio.SeqIO.FastaIO", "genetics").SimpleFastaParser(io.StringIO(text)))
+    names = [(title.split() or [""])[0] for title, _ in parsed]
+    if len(set(names)) < len(names):
+        names = [title.strip() for title, _ in parsed]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise FileError(f"{path} has more than one sequence named {listing(repeated)}. Give each its own name.")
+    records = {name: "".join(letters.split()) for name, (_, letters) in zip(names, parsed, strict=True)}
+    if not any(records.values()):
+        raise FileError(f"{path} has names but no letters. Put each sequence on the lines below its name.")
+    if empty := [name for name, letters in records.items() if not letters]:
+        notify(Notice(f"{path}: these sequences have no letters, and so no rows: {listing(empty)}."))
+    return {name: letters for name, letters in records.items() if letters}
+
+
+def _alphabet(counts: dict[str, int], path: PathLike) -> Discrete:
+    """The four bases, or else every letter and digit that occurs."""
+    counts = {
+        letter: count
+        for letter, count in counts.items()
+        if letter.isascii() and letter.isalnum() and letter not in _GAPS
+    }
+    if not counts:
+        raise FileError(f"{path} has only gaps. Give sequences with letters.")
+    if sum(counts.get(base, 0) for base in "ACGTUN") >= _MOSTLY * sum(counts.values()):
+        return Discrete(list("ACGU" if "U" in counts and "T" not in counts else "ACGT"))
+    return Discrete(sorted(counts))
+
+
+def _column_of(hmm: HMM) -> tuple[str, Discrete]:
+    discrete = [(name, variable) for name, variable in hmm.variables.items() if isinstance(variable, Discrete)]
+    if len(discrete) != 1:
+        raise DataError(f"A FASTA file gives one discrete column, and the model has {len(discrete)}. Give a table.")
+    return discrete[0]
+
+
+def _meaning(letter: str, variable: Discrete) -> Any:
+    """A letter's state, or its set of states, or None if it says nothing."""
+    if (position := variable.find(letter)) is not None:
+        return variable.states[position]
+    if letter in _GAPS:
+        return None
+    bases = {str(state).upper().replace("U", "T"): state for state in variable.states}
+    if bases.keys() == set("ACGT"):
+        if letter == "N":
+            return None
+        if letter in "TU":
+            return bases["T"]
+        if letter in AMBIGUOUS:
+            return OneOf(*(bases[base] for base in AMBIGUOUS[letter]))
+    raise unknown(letter, "state", variable.states)

@@ -1,5 +1,7 @@
 """Mixed and Gaussian networks: missing cells at random, GTSAM's switching chain, and very large blocks."""
 
+import itertools
+
 import numpy as np
 from numpy.testing import assert_allclose
 
@@ -41,8 +43,12 @@ def gtsam_chain(n):
         return net.toFactorGraph(values).eliminateSequential()
 
     def last_mode(posterior):
-        joint = gtsam.DiscreteFactorGraph(posterior.discreteMarginal())
-        return gtsam.DiscreteMarginals(joint).marginalProbabilities((M(n), 2))[1]
+        values, total = gtsam.DiscreteValues(), 0.0
+        for modes in itertools.product((0, 1), repeat=n - 1):
+            for t, mode in enumerate([*modes, 1], 1):
+                values[M(t)] = mode
+            total += posterior.discreteMarginal().evaluate(values)
+        return total
 
     return solve, last_mode
 

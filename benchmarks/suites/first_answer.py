@@ -10,7 +10,6 @@ import cgpdg
 from benchmarks import networks
 from benchmarks.harness import best_time, data, figure, print_table, timed
 from benchmarks.suites.marginals import HARDEST, TARGETS
-from cgpdg.formats import read_uai_evidence
 
 
 def ours(path, case, target):
@@ -48,7 +47,7 @@ def competition(wanted):
         if not wanted(name := path.stem.removeprefix("uai2014_")):
             continue
         net = cgpdg.load(path)
-        case = read_uai_evidence(f"{path}.evid", net)
+        case = cgpdg.read_uai_evidence(f"{path}.evid", net)
 
         def answer(net=net, case=case):
             posterior = net.query(case)

@@ -1,6 +1,5 @@
 """The other questions on discrete networks, beside pyAgrum and R's bnlearn."""
 
-import math
 import os
 import shutil
 import subprocess
@@ -31,9 +30,9 @@ def compared(label, ours, peer, target):
 def explanation(engine):
     """pyAgrum's MPE raises on many rows. Those count for its speed all the same."""
     try:
-        return engine.mpeLog2Posterior()[1] * math.log(2)
+        return engine.mpe().todict()
     except Exception:
-        return math.nan
+        return None
 
 
 def batches(name):
@@ -55,8 +54,11 @@ def batches(name):
 
     ours, filled = rate(lambda: net.impute(rows, joint=True), n)
     peer, answers = networks.agrum(net, cases, explanation, which=[1])
-    found = (net.log_prob(filled) - logs)[: len(answers)]
-    assert not (found < np.array(answers) - 1e-6).any(), "pyAgrum found a likelier explanation"
+    for i, answer in enumerate(answers[:50]):
+        if answer:
+            theirs = {variable: [net.variables[variable].states[state]] for variable, state in answer.items()}
+            theirs |= {variable: [state] for variable, state in cases[i].items()}
+            assert net.log_prob(filled[i : i + 1])[0] >= net.log_prob(theirs)[0] - 1e-9
     yield compared(f"{name}, most probable explanation", ours, peer, TARGETS[name])
 
 

@@ -37,6 +37,7 @@ _HOMES = {
     "view.explorer.server": "explore",
     "learning.sequences": "learn_hmm",
     "formats": "load save",
+    "formats.uai": "read_uai_evidence",
     "examples": "example",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}

@@ -16,10 +16,12 @@ from cgpdg.engine.gaussian import (
     MEAN,
     MIXED_MEAN,
     MIXED_SPREAD,
+    OWN,
     SPREAD,
     SUM,
     Space,
     condition,
+    copy_rows,
     moments,
     observe,
 )
@@ -59,10 +61,10 @@ class Counts(NamedTuple):
 @kernel
 def infer(tables: Tables, cells: Cells, rows: tuple[int, int], work: Buffer, answers: Answers, counts: Counts) -> None:
     """Run both passes on a range of rows, which begins a tile."""
-    scratch = make_scratch(tables)
     counting = len(counts.row_weights) > 0
     wanted = np.zeros(len(tables.layers), np.bool_)
     _mark_wanted(tables, answers.slot, counting, wanted)
+    scratch = make_scratch(tables, wanted[0])
     for row in range(rows[0], rows[1], WIDTH):
         matches, log_evidence = outflows(tables, cells, row, work, scratch, np.bool_(False))
         store(answers.out, MATCHES, answers.offset + row, matches)
@@ -120,7 +122,7 @@ def _flows(
             if slot >= 0:
                 _state_flows(tables, layer, work, answers.out[slot:], answers.offset + row)
             if layer.members:
-                _block_flows(tables, layer, cells, row, work, scratch.space, answers, counts)
+                _block_flows(tables, layer, cells, row, work, scratch, answers, counts)
             v = layer.direct
             inflows, directs = directs, inflows
             if not (v and wanted[v]):
@@ -209,13 +211,13 @@ def _block_flows(
     cells: Cells,
     row: int,
     work: Buffer,
-    space: Space,
+    scratch: Scratch,
     answers: Answers,
     counts: Counts,
 ) -> None:
     """Mix the copies' posteriors by their flows, by the law of total variance."""
-    each = space.each
-    observe(tables, layer, cells, row, space)
+    space, each = scratch.space, scratch.space.each
+    was_conditioned = observe(tables, layer, cells, row, space) and layer.members > 1
     for j in range(layer.members):
         store(each, MIXED_MEAN, j, 0.0)
         store(each, MIXED_SPREAD, j, 0.0)
@@ -224,9 +226,11 @@ def _block_flows(
         flow = lower(get(work, layer.pair_slot + copy))
         if not some(flow > 0.0):
             continue
-        # Conditioning again is cheaper than holding every copy's posterior out of cache.
         first = layer.first_number + copy * layer.numbers
-        condition(tables, layer, first, space)
+        if was_conditioned and first + layer.numbers <= len(scratch.kept):
+            copy_rows(scratch.kept[first:], space.rows[OWN], layer.numbers)
+        else:
+            condition(tables, layer, first, space)
         moments(tables, layer, space)
         if len(counts.row_weights):
             _count_moments(tables, layer, space, flow, counts.centres[first:], counts.moments[first:])

@@ -171,8 +171,11 @@ def _pass_up(tables: Tables, layer: Any, j: int, space: Space) -> Equation:
         k = tables.contexts[member.first_context + i]
         member, kind = tables.members[layer.first_member + k], WAITING
         held, brought = load(rows, WAITING, member.row + LEAD), load(each, MOVING, k)
-        lead = larger(abs(held), abs(brought))
         store(each, MOVING, k, 0.0)
+        if not some((held != 0.0) | (brought == 0.0)):
+            _leave_waiting(tables, member, space, brought, moving)
+            return splat(0.0), splat(1.0), splat(0.0)
+        lead = larger(abs(held), abs(brought))
         store(rows, WAITING, member.row + LEAD, lead)
         store(
             rows,
@@ -181,6 +184,20 @@ def _pass_up(tables: Tables, layer: Any, j: int, space: Space) -> Equation:
             where(held != 0.0, load(rows, WAITING, member.row + VARIANCE), 1.0),
         )
         held, brought = where(lead > 0.0, held / lead, 1.0), where(lead > 0.0, brought / lead, 0.0)
+
+
+@inlined
+def _leave_waiting(tables: Tables, member: Any, space: Space, lead: Lanes, moving: Equation) -> None:
+    """Where nothing waits in any lane, a rotation would only put the moving equation down."""
+    rows, each = space
+    store(rows, WAITING, member.row + LEAD, lead)
+    store(rows, WAITING, member.row + CONSTANT, moving[0])
+    store(rows, WAITING, member.row + VARIANCE, moving[1])
+    store(rows, WAITING, member.row + SIZE, moving[2])
+    for i in range(member.width):
+        k = tables.contexts[member.first_context + i]
+        store(rows, WAITING, member.row + HEAD + i, load(each, MOVING, k))
+        store(each, MOVING, k, 0.0)
 
 
 @inlined
@@ -212,6 +229,13 @@ def _rotate(
     store(rows, kind, member.row + VARIANCE, a * a * stored_variance + b * b * variance)
     store(rows, kind, member.row + SIZE, abs(a) * stored_size + abs(b) * size)
     return p * constant - q * stored, total, abs(p) * size + abs(q) * stored_size
+
+
+@inlined
+def copy_rows(source: Floats, target: Floats, count: int) -> None:
+    """Set conditioned regressions aside, or bring them back."""
+    for at in range(count):
+        store(target, at, load(source, at))
 
 
 @inlined

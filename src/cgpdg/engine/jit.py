@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from cgpdg.engine import layout
 
@@ -20,12 +22,23 @@ _COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _jitted_modules: set[str] = set()
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, without its quarter of a second of preparing to compile what it only has to load."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: _F) -> _F:
     """Compile a function that Python calls, and keep the machine code on disk."""
     _jitted_modules.add(function.__module__)
     # Numba names its cache after the function and watches only that file, not the files it calls into.
     function.__qualname__ += f"_{_digest(function.__module__):x}"
-    return cast(_F, numba.njit(cache=True, **_COMMON)(function))
+    dispatcher = numba.njit(**_COMMON)(function)
+    dispatcher._cache = _QuickCache(function)
+    return cast(_F, dispatcher)
 
 
 def step(function: _F) -> _F:

@@ -34,11 +34,14 @@ LAYER = np.dtype(
         ("first_number", "i8"),
         ("numbers", "i8"),  # for each copy
         ("point_mass", "i8"),
-    ]
+    ],
+    align=True,
 )
 
 # A member's *context* is the ancestors that it depends on once its descendants are integrated out.
-MEMBER = np.dtype([("variable", "i8"), ("first_context", "i8"), ("width", "i8"), ("row", "i8"), ("input", "i8")])
+MEMBER = np.dtype(
+    [("variable", "i8"), ("first_context", "i8"), ("width", "i8"), ("row", "i8"), ("input", "i8")], align=True
+)
 
 # A member's row of numbers has a head, then a weight for each variable of its context.
 CONSTANT, VARIANCE, PRECISION, LOG_DEVIATION, HEAD = range(5)

@@ -28,7 +28,7 @@ def follow(
     tables: Tables, cells: Cells, rows: tuple[int, int], work: Buffer, seed: int, out: Floats, states: Ints
 ) -> None:
     """Write `states[layer, draw, row]`: posterior draws or, with a negative seed, the likeliest path."""
-    scratch = make_scratch(tables)
+    scratch = make_scratch(tables, np.bool_(False))
     chosen = np.zeros((len(tables.layers), WIDTH), np.int64)
     n_layers, n_draws, n_rows = states.shape
     for row in range(rows[0], rows[1], WIDTH):

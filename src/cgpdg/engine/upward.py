@@ -13,7 +13,7 @@ import numpy as np
 from cgpdg.arrays import Floats, Ints
 from cgpdg.engine.arithmetic import Buffer, Number, Wide, best, get, lift, plus, put, times, weighted, wide_max, zero
 from cgpdg.engine.elementary import LOG_2, exp, log
-from cgpdg.engine.gaussian import Space, condition, make_space, observe
+from cgpdg.engine.gaussian import OWN, Space, condition, copy_rows, make_space, observe
 from cgpdg.engine.jit import Flag, inlined, kernel, step
 from cgpdg.engine.layout import MISSING, WIDTH, Cells, Tables
 from cgpdg.engine.vector import (
@@ -32,6 +32,7 @@ from cgpdg.engine.vector import (
 
 _UNDERFLOW = 1e-300  # more than one layer can lose
 _NEGLIGIBLE = 1e-17
+_MOST_KEPT = 1 << 16  # 8 MB; out of cache, conditioning again is as fast
 _CEILING = 1 + 1e-9  # only node functions that are not distributions pass it
 
 SCALE, LOST = range(2)
@@ -43,13 +44,15 @@ class Scratch(NamedTuple):
     per_layer: Floats  # what its outflows were multiplied by, and the bound that its children sent up
     likelihoods: Floats  # wide numbers, one for each state
     space: Space
+    kept: Floats  # the conditioned regressions of the first copies, laid out as the numbers
 
 
 @kernel
-def make_scratch(tables: Tables) -> Scratch:
-    """Scratch memory for one thread."""
+def make_scratch(tables: Tables, keep: Flag) -> Scratch:
+    """Scratch memory for one thread, which may `keep` what the downward pass would have to compute again."""
     per_layer, likelihoods = np.zeros((2, len(tables.layers), WIDTH)), np.zeros((tables.layers[0].node_slot, 2, WIDTH))
-    return Scratch(per_layer, likelihoods, make_space(tables))
+    kept = np.empty((min(len(tables.numbers), _MOST_KEPT) * keep, WIDTH))
+    return Scratch(per_layer, likelihoods, make_space(tables), kept)
 
 
 @step
@@ -109,6 +112,8 @@ def _likelihoods(tables: Tables, layer: Any, cells: Cells, row: int, work: Buffe
         if informed:
             copy = layer.first_number + state * layer.numbers
             likelihood = times(likelihood, condition(tables, layer, copy, scratch.space))
+            if layer.members > 1 and copy + layer.numbers <= len(scratch.kept):
+                copy_rows(scratch.space.rows[OWN], scratch.kept[copy:], layer.numbers)
         put(likelihoods, state, likelihood)
         top = wide_max(top, likelihood)
     for state in range(layer.states):

@@ -1,0 +1,140 @@
+"""A skeleton's parameters. Every node is drawn toward what all the nodes of its variable have in common."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import gammaln
+
+from cgpdg.arrays import Array, Floats, Ints, starts
+from cgpdg.engine.parts import ROOT_ENTRY, Block, Layer, Part
+from cgpdg.engine.statistics import Statistics
+from cgpdg.learning.graph_search.forest import elimination_tree
+from cgpdg.learning.graph_search.skeleton import Place, Rows, Skeleton
+from cgpdg.learning.graph_search.tallies import grams, imagined_rows, scatters, shares
+from cgpdg.learning.regression import regress
+
+_STRENGTHS = 2.0 ** np.arange(-2, 9)
+
+Sums = Callable[[list[int]], tuple[Floats, Floats, Floats]]
+"""For a member and its regressors, what `Statistics.sums` gives."""
+
+
+@dataclass(frozen=True)
+class LayerPrior:
+    """Imaginary counts: the states' overall frequencies, at the strength that makes the nodes' counts likeliest."""
+
+    counts: Floats
+
+    @classmethod
+    def estimate(cls, rows: Rows, place: Place, nodes: Ints) -> tuple["LayerPrior", Layer]:
+        counts, strength = rows.counts(place, nodes), 1.0
+        margin = shares(counts)
+        if len(counts) > 1:
+            strengths, seen = _STRENGTHS[:, None], counts.nonzero()
+            imagined = strengths * margin[seen[1]]
+            evidence = (gammaln(counts[seen] + imagined) - gammaln(imagined)).sum(axis=1)
+            evidence -= (gammaln(counts.sum(axis=1) + strengths) - gammaln(strengths)).sum(axis=1)
+            strength = _STRENGTHS[evidence.argmax()]
+        prior = cls(strength * margin)
+        return prior, Layer(place.variables[0], place.parent, place.entry, prior._smoothed(counts))
+
+    def maximise(self, layer: Layer, statistics: Statistics, part: int) -> Layer:
+        return replace(layer, probabilities=self._smoothed(statistics.counts(part)))
+
+    def log_density(self, layer: Layer) -> float:
+        return float((np.log(layer.probabilities) @ self.counts).sum())
+
+    def _smoothed(self, counts: Floats) -> Floats:
+        smoothed = counts + self.counts
+        probabilities: Floats = smoothed / smoothed.sum(axis=1, keepdims=True)
+        return probabilities
+
+
+@dataclass(frozen=True)
+class BlockPrior:
+    """Imaginary rows for each copy, about its own means and with the covariance `within` all copies."""
+
+    regressors: Sequence[Sequence[int]]
+    within: Floats
+    floors: Floats
+
+    @classmethod
+    def estimate(cls, rows: Rows, place: Place, nodes: Ints) -> tuple["BlockPrior", Block]:
+        members, products = list(place.variables), grams(rows, place, nodes, place.n_nodes)
+        scales, (counts, scatter, within) = rows.scales[members], scatters(products)
+        means = rows.means[members] + scales * products[:, 0, 1:] / counts[:, None]
+        squares = np.outer(scales, scales)
+        prior = cls(place.regressors, within * squares, rows.floors[members] * scales**2)
+
+        def sums(family: list[int]) -> tuple[Floats, Floats, Floats]:
+            pairs = np.ix_(family, family)
+            return means[:, family], np.zeros((len(counts), len(family))), scatter[:, *pairs] * squares[pairs]
+
+        arcs = np.array([(j, k) for j, some in enumerate(place.regressors) for k in some], np.int64).reshape(-1, 2)
+        above = np.maximum(elimination_tree(place.regressors), [-1] + [0] * (len(members) - 1))
+        return prior, Block(place.variables, place.parent, place.entry, above, arcs, *prior._regressions(counts, sums))
+
+    def maximise(self, block: Block, statistics: Statistics, part: int) -> Block:
+        intercepts, weights, stds = self._regressions(statistics.counts(part), lambda f: statistics.sums(part, f))
+        return replace(block, intercepts=intercepts, weights=weights, stds=stds)
+
+    def log_density(self, block: Block) -> float:
+        total, bounds = 0.0, starts(map(len, self.regressors))
+        for j, regressors in enumerate(self.regressors):
+            family, std = [j, *regressors], block.stds[:, [j]]
+            errors = np.column_stack([np.ones(block.n_nodes), -block.weights[:, bounds[j] : bounds[j + 1]]]) / std
+            squares = (errors @ self.within[np.ix_(family, family)] * errors).sum()
+            total -= imagined_rows(regressors) * (np.log(std).sum() + squares / 2)
+        return total
+
+    def _regressions(self, counts: Floats, sums: Sums) -> tuple[Floats, Floats, Floats]:
+        found = []
+        for j, regressors in enumerate(self.regressors):
+            family, strength = [j, *regressors], imagined_rows(regressors)
+            centres, totals, products = sums(family)
+            products = products + strength * self.within[np.ix_(family, family)]
+            found.append(regress(counts, centres, totals, products, floor=self.floors[j], prior_count=strength))
+        intercepts, weights, stds = map(np.column_stack, zip(*found, strict=True))
+        return intercepts, weights, stds
+
+
+Prior = LayerPrior | BlockPrior
+
+
+def estimate(rows: Rows, skeleton: Skeleton) -> tuple[list[Prior], list[Part]]:
+    """Each place's prior, and its parameters on these rows. One with a single node becomes a root."""
+    priors: list[Prior] = []
+    parts: list[Part] = []
+    for place, (_, nodes) in zip(skeleton, rows.walk(skeleton), strict=True):
+        place = place if place.n_nodes > 1 else replace(place, parent=-1, entry=ROOT_ENTRY)
+        prior, part = (BlockPrior if rows.is_block(place) else LayerPrior).estimate(rows, place, nodes)
+        priors.append(prior)
+        parts.append(part)
+    return priors, parts
+
+
+def log_likelihoods(rows: Rows, skeleton: Skeleton, parts: Sequence[Part]) -> Floats:
+    """Each row's log density, along its one path."""
+    total = np.zeros(len(rows.weights))
+    for place, part, (_, nodes) in zip(skeleton, parts, rows.walk(skeleton), strict=True):
+        if isinstance(part, Layer):
+            total += np.log(part.probabilities).ravel()[rows.edges(place, nodes)]
+        else:
+            total += block_log_densities(rows, place, part)[np.arange(len(nodes)), nodes]
+    return total
+
+
+def block_log_densities(rows: Rows, place: Place, block: Block) -> Array:
+    """The log density of a block's values, by row and copy."""
+    members, (children, regressors) = list(place.variables), block.arcs.T
+    values, means, scales = rows.values(place), rows.means[members], rows.scales[members]
+    logs = np.empty((len(values), block.n_nodes), np.float32)
+    for copy, (intercepts, weights, stds) in enumerate(zip(block.intercepts, block.weights, block.stds, strict=True)):
+        residuals = np.eye(len(members))
+        residuals[regressors, children] = -weights
+        errors = values @ (scales[:, None] * residuals / stds) + (means @ residuals - intercepts) / stds
+        constant = np.log(stds).sum() + len(members) * math.log(2 * math.pi) / 2
+        logs[:, copy] = -np.einsum("rj,rj->r", errors, errors) / 2 - constant
+    return logs

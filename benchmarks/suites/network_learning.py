@@ -40,7 +40,8 @@ def bnlearn(rows, call, answer):
     with tempfile.TemporaryDirectory() as folder:
         rows.to_csv(Path(folder) / "rows.csv", index=False)
         (Path(folder) / "job.R").write_text(
-            f'library(bnlearn)\nrows <- read.csv("rows.csv", colClasses=c({classes}), na.strings="", check.names=FALSE)\n'
+            "library(bnlearn)\n"
+            f'rows <- read.csv("rows.csv", colClasses=c({classes}), na.strings="", check.names=FALSE)\n'
             f"time <- system.time(result <- {call})\ncat({R_CLOCK}, {answer})\n"
         )
         seconds, answer = subprocess.check_output(

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from cgpdg.cli.common import SeedOption, TableArgument, open_model, open_stream, progress
+from cgpdg.cli.common import SeedOption, TableArgument, open_joint_model, open_stream, progress
 from cgpdg.errors import DataError
 
 
@@ -29,7 +29,7 @@ def command(
     import cgpdg
 
     is_arcs = structure.lstrip().startswith("[") and not Path(structure[:200]).is_file()
-    model = cgpdg.DAG.from_model_string(structure) if is_arcs else open_model(structure)
+    model = cgpdg.DAG.from_model_string(structure) if is_arcs else open_joint_model(structure)
     types = dict.fromkeys(discrete or (), "discrete") | dict.fromkeys(continuous or (), "continuous")
     given = {"types": types or None, "prior": prior, "seed": seed, "max_iterations": max_iterations}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from cgpdg.errors import DataError, ModelError, listing, unknown
@@ -61,6 +62,15 @@ class Constraints:
             )
         fixed = [sum(1 << ids[parent] for parent in dag.parents(name)) for name in names]
         return cls(names, allowed, fixed, limit, [ids[name] for name in dag.topological_order()])
+
+    @cached_property
+    def tied(self) -> list[int]:
+        """For each variable, the set of its required parents and children."""
+        tied = list(self.required)
+        for child, parents in enumerate(self.required):
+            for parent in members(parents):
+                tied[parent] |= 1 << child
+        return tied
 
     def dag(self, parents: Sequence[int], nodes: Iterable[str]) -> DAG:
         """The graph that gives each variable this set of parents."""

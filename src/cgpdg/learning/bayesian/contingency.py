@@ -55,7 +55,8 @@ class Contingency:
         n_words = -(-(self._width - 1) // 16)
         self._is_marked = 8 * n_words * self._n_rows < memory_limit() / 4
         marks = np.zeros((self._n_rows + 1, n_words * self._is_marked), np.uint64)
-        self._rows = Rows(np.empty(codes.shape, np.uint16), sizes, marks)
+        kind = np.min_scalar_type(max(self._sizes, default=1) - 1)
+        self._rows = Rows(np.empty(codes.shape, kind), sizes, marks)
         _recode(codes, self._rows, marks.view(np.uint8))
         self._uncommon = [np.flatnonzero(column > 0).astype(np.uint32) for column in self._rows.codes]
         counts = np.arange(0 if imaginary or not len(sizes) else self._n_rows + 1) * scale
@@ -81,13 +82,11 @@ class Contingency:
     def _table(self, variables: int, axes: list[int]) -> Ints:
         """Counts by the set's configuration and by column."""
         if (table := self._tables.get(variables)) is None:
-            if axes:
-                rest, rows = self._table(variables ^ 1 << axes[0], axes[1:]), self._uncommon[axes[0]]
-                table = np.zeros((self._sizes[axes[0]] * len(rest), self._width), np.int32)
-            else:
-                table, rows = np.zeros((1, self._width), np.int32), np.arange(self._n_rows, dtype=np.uint32)
-                rest = table[:0]
-            _count(*self._rows, rows, np.array(axes, np.int64), rest, table)
+            table = np.zeros((math.prod([self._sizes[v] for v in axes]), self._width), np.int32)
+            rows = self._uncommon[axes[0]] if axes else np.arange(self._n_rows, dtype=np.uint32)
+            rest = self._table(variables ^ 1 << axes[0], axes[1:]) if axes else table[:0]
+            alone = self._table(1 << axes[0], axes[:1]) if len(axes) > 1 else table[:0]
+            _count(*self._rows, rows, np.array(axes, np.int64), rest, alone, table)
             if self._n_cells > _KEPT_CELLS:
                 self._tables, self._n_cells = {}, 0
             self._tables[variables] = table
@@ -121,40 +120,49 @@ class Contingency:
 def _recode(codes: Ints, rows: Rows, marks: Ints) -> None:
     first, half = 0, marks.shape[1]
     for v in range(len(codes)):
-        own, recoded, counts = codes[v], rows.codes[v], np.zeros(rows.sizes[v], np.int64)
-        for code in own[:: 1 + len(own) // 4096]:
-            counts[code] += 1
-        commonest = counts.argmax()
+        own, recoded, commonest = codes[v], rows.codes[v], _commonest(codes[v], rows.sizes[v])
         for row in range(len(own)):
             recoded[row] = 0 if own[row] == commonest else own[row] + (own[row] < commonest)
-        for row in range(len(own) if half and len(counts) > 1 else 0):
+        for row in range(len(own) if half and rows.sizes[v] > 1 else 0):
             column = first + max(recoded[row] - 1, 0)
             is_high = column >= half
             marks[row, np.uint64(column - half * is_high)] |= (recoded[row] > 0) << 4 * is_high
-        first += len(counts) - 1
+        first += rows.sizes[v] - 1
 
 
 @inlined
 def _add_marks(marks: Ints, rows: Ints, sums: Ints) -> None:
     """Add up whole tiles of rows, into `sums[0]` for the low bits of each byte and `sums[1]` for the high ones."""
-    for start in range(0, len(rows), _TILE):
-        a, b, c, d = rows[start], rows[start + 1], rows[start + 2], rows[start + 3]
-        e, f, g, h = rows[start + 4], rows[start + 5], rows[start + 6], rows[start + 7]
-        for word in range(marks.shape[1]):
-            total = marks[a, word] + marks[b, word] + marks[c, word] + marks[d, word]
-            total += marks[e, word] + marks[f, word] + marks[g, word] + marks[h, word]
-            sums[0, word] += total & _LOW_BITS
-            sums[1, word] += total >> np.uint64(4) & _LOW_BITS
+    for word in range(marks.shape[1]):
+        low = high = np.uint64(0)
+        for tile in range(len(rows) // _TILE):
+            total = np.uint64(0)
+            for i in range(_TILE):
+                total += marks[rows[tile * _TILE + i], word]
+            low, high = low + (total & _LOW_BITS), high + (total >> np.uint64(4) & _LOW_BITS)
+        sums[0, word], sums[1, word] = low, high
 
 
 @kernel
-def _count(codes: Ints, sizes: Ints, marks: Ints, chosen: Ints, axes: Ints, rest: Ints, table: Ints) -> None:
-    """Count the chosen rows. Those in which the first axis is 0 are what they leave of the table `rest`."""
+def _count(
+    codes: Ints, sizes: Ints, marks: Ints, chosen: Ints, axes: Ints, rest: Ints, alone: Ints, table: Ints
+) -> None:
+    """Count the chosen rows, given the tables of the first axis `alone` and of the `rest`, which may be empty."""
     cells = np.zeros(len(chosen), np.uint32)
-    for v in axes:
-        column, size = codes[v], sizes[v]
+    for v in axes[1:]:
+        column, size = codes[v], np.uint32(sizes[v])
         for i in range(len(chosen)):
             cells[i] = cells[i] * size + column[chosen[i]]
+    # The busiest configuration of the rest is left out too, and is what the others leave of `alone`.
+    busiest, kept, n_kept = _commonest(cells, len(rest)) if len(alone) else -1, np.empty_like(chosen), np.uint64(0)
+    for i in range(len(chosen)):
+        cell = cells[i]
+        cells[n_kept], kept[n_kept] = cell, chosen[i]
+        n_kept += np.uint64(cell != busiest)
+    cells, chosen = cells[:n_kept], kept[:n_kept]
+    for v in axes[:1]:
+        for i in range(len(chosen)):
+            cells[i] += len(rest) * (codes[v, chosen[i]] if sizes[v] > 2 else 1)
     # Sort the rows by cell, with each cell's run filled up to whole tiles.
     places, end = np.zeros(len(table), np.uint32), 0
     for cell in cells:
@@ -174,13 +182,32 @@ def _count(codes: Ints, sizes: Ints, marks: Ints, chosen: Ints, axes: Ints, rest
             _add_marks(marks, by_cell[start : min(start + _FULL_BYTE, end)], sums)
             for column in range(table.shape[1] - 1):
                 table[cell, column + 1] += by_column[column]
-                by_column[column] = 0
+    for state in range(1, len(alone)):
+        first = state * len(rest)
+        _fill_in(table, first + busiest, range(first, first + len(rest)), alone[state])
     for cell in range(len(rest)):
-        for column in range(table.shape[1]):
-            table[cell, column] = rest[cell, column]
-        for other in range(cell + len(rest), len(table), len(rest)):
-            for column in range(table.shape[1]):
-                table[cell, column] -= table[other, column]
+        _fill_in(table, cell, range(cell, len(table), len(rest)), rest[cell])
+
+
+@inlined
+def _fill_in(table: Ints, cell: int, among: range, totals: Ints) -> None:
+    """Make a cell's counts what the others leave of their totals."""
+    own = table[cell]
+    for column in range(len(own)):
+        own[column] = totals[column]
+    for other in among:
+        counts = table[other]
+        for column in range(len(own) if other != cell and counts[0] else 0):
+            own[column] -= counts[column]
+
+
+@kernel
+def _commonest(codes: Ints, size: int) -> int:
+    """The commonest code among a few. Any would give the right counts."""
+    counts = np.zeros(size, np.int32)
+    for code in codes[:: 1 + len(codes) // 256]:
+        counts[code] += 1
+    return int(counts.argmax())
 
 
 @inlined

@@ -31,6 +31,9 @@ class Climber:
     def __init__(self, scores: Scores, constraints: Constraints) -> None:
         self.scores, self.constraints = scores, constraints
         self.tolerance = 1e-10 * (scores.sample.size + 10)
+        self.breadth = int(_LOOK_AHEAD / (scores.sample.n_variables**2 * (scores.sample.n_rows + 2000)))
+        # A move that has lost this much is given up. Further places seldom win it back, and cost new tables.
+        self.hopeless = 0.3 * scores.sample.size**0.5 + 10 * (1 + self.breadth)
         self._steps: list[dict[int, tuple[float, list[int]]]] = [{} for _ in constraints.required]
         self._seeds: list[list[int]] = [[] for _ in constraints.required]
 
@@ -44,11 +47,11 @@ class Climber:
             )
         return best
 
-    def look_ahead(self, child: int, choice: Choice, available: int, breadth: int) -> bool:
+    def look_ahead(self, child: int, choice: Choice, available: int) -> bool:
         """Look for better parents one step downhill: without each parent, or with one of the `breadth` best others."""
         around, free = self.scores.around(child, choice.parents), self._free(child, choice.parents) & available
         others = [v for v in (-around[:-1]).argsort(kind="stable").tolist() if free >> v & 1 and around[v] > -np.inf]
-        added = [v for v in others if not choice.parents >> v & 1][:breadth]
+        added = [v for v in others if not choice.parents >> v & 1][: self.breadth]
         steps = [*members(free & choice.parents), *added]
         found = max((self._ascend(child, choice.parents ^ 1 << v, available ^ 1 << v) for v in steps), default=choice)
         if is_better := found.score > choice.score + self.tolerance:
@@ -115,10 +118,10 @@ class Order:
             elif best > place:
                 queue |= dict.fromkeys(members(self._rearrange(place, [*self.variables[place + 1 : best + 1], v])))
 
-    def look_ahead(self, breadth: int) -> None:
+    def look_ahead(self) -> None:
         """Take any better parents that lie just beyond a variable's local optimum."""
         for v, before in enumerate(self.before):
-            if self.climber.look_ahead(v, self.choices[v], before, breadth):
+            if self.climber.look_ahead(v, self.choices[v], before):
                 self.choices[v] = self.climber.climb(v, before)
 
     def reverse(self, parent: int, child: int) -> int:
@@ -146,22 +149,26 @@ class Order:
         return touched
 
     def _best_place(self, v: int, place: int) -> int:
-        climb, choices, required = self.climber.climb, self.choices, self.climber.constraints.required
-        best, most, bit = place, self.climber.tolerance, 1 << v
+        climber, choices, variables, bit = self.climber, self.choices, self.variables, 1 << v
+        best, most, barriers = place, climber.tolerance, climber.constraints.tied[v]
         for places in (range(place - 1, -1, -1), range(place + 1, len(choices))):
-            own, available, gain = choices[v], self.before[v], 0.0
+            own, gain = choices[v], 0.0
+            matter = own.decisive | barriers
             for at in places:
-                other = self.variables[at]
-                if required[v] >> other & 1 or required[other] & bit:
+                other = variables[at]
+                if not (matter >> other & 1 or choices[other].decisive & bit):
+                    continue
+                if barriers >> other & 1:
                     break
-                available ^= 1 << other
                 if own.decisive >> other & 1:
-                    new = climb(v, available)
-                    own, gain = new, gain + new.score - own.score
+                    new = climber.climb(v, self.before[other] | (at > place) << other)
+                    own, gain, matter = new, gain + new.score - own.score, new.decisive | barriers
                 if choices[other].decisive & bit:
-                    gain += climb(other, self.before[other] ^ bit).score - choices[other].score
+                    gain += climber.climb(other, self.before[other] ^ bit).score - choices[other].score
                 if gain > most:
-                    best, most = at, gain + self.climber.tolerance
+                    best, most = at, gain + climber.tolerance
+                elif gain < -climber.hopeless:
+                    break
         return best
 
 
@@ -174,8 +181,7 @@ def search(
 ) -> Order:
     """The best order found, starting from that of the constraints. A round tries to reverse each arc."""
     best = Order(Climber(scores, constraints), constraints.order)
-    tolerance, sample = best.climber.tolerance, scores.sample
-    breadth = int(_LOOK_AHEAD / (sample.n_variables**2 * (sample.n_rows + 2000)))
+    tolerance = best.climber.tolerance
     _settle_fully(best, rng)
     for _ in range(rounds):
         before = best.score
@@ -189,7 +195,7 @@ def search(
             trial.settle(sorted(members(touched), key=lambda v: v in (parent, child)))
             if trial.score > best.score - tolerance:
                 best = trial
-        best.look_ahead(breadth)
+        best.look_ahead()
         _settle_fully(best, rng)
         if progress:
             progress(f"Structure search: score {best.score:,.1f}")

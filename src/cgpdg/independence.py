@@ -1,23 +1,14 @@
-"""Graph against distribution: which independencies hold in a model, and which DAGs show them.
-
-X is independent of Y given Z if each variable of X, in turn, has the same posterior with and without Y.
-That is checked on every possible discrete configuration. Continuous values are probed at seeded draws from
-every configuration and every Gaussian component: between point masses the posteriors are analytic in those
-values, so if they differ anywhere they differ almost everywhere.
-"""
+"""Graph against distribution: which independencies hold in a model, and which DAGs show them."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
-from numbers import Real
 
-import numpy as np
-
-from cgpdg.arrays import Array, Floats
 from cgpdg.errors import DataError, ModelError, TooLargeError, listing
 from cgpdg.evidence import Between, Evidence, Likelihood, OneOf
+from cgpdg.inference.comparison import same_posteriors
 from cgpdg.inference.model import Given, Model
-from cgpdg.inference.variations import Columns, Variations, findings
+from cgpdg.inference.variations import Variations, findings
 from cgpdg.network.bayesian import Network
 from cgpdg.network.dag import DAG
 from cgpdg.network.equivalence import PDAG
@@ -30,7 +21,6 @@ MAX_CONFIGURATIONS = 2**20
 """The most configurations of the discrete variables that one test enumerates."""
 MAX_PERFECT = 10
 """The most variables for a perfect map, which depends on every subset of them."""
-_DRAWS = 64  # at least so many probes of continuous values, and two for each configuration
 
 
 def independent(
@@ -49,7 +39,8 @@ def independent(
     if isinstance(given, Mapping):
         if context is not None:
             raise DataError("Both given and context are dicts. Put all values in context, and list names in given.")
-        given, context = (), given
+        context = dict(given)
+        given = ()
     tester = _Tester(model, tolerance, context)
     xs, ys, given = disjoint(model.variables, xs, ys, given, "variable")
     if both := [name for name in (*xs, *ys, *given) if name in tester.context]:
@@ -121,9 +112,9 @@ class _Tester:
     """Tests on one model in one context, each of which is run once."""
 
     def __init__(self, model: Model, tolerance: float, context: Given = None) -> None:
-        if not (isinstance(tolerance, Real) and 0 < tolerance < 1):
-            raise DataError(f"The tolerance is {tolerance!r}. Give a number between 0 and 1, such as 1e-9.")
         self.model, self.tolerance = model, tolerance
+        if not (isinstance(tolerance, float) and 0 < tolerance < 1):
+            raise DataError(f"The tolerance is {tolerance!r}. Give a number between 0 and 1, such as 1e-9.")
         self.context: dict[str, Evidence] = findings(model, context)
         self._results: dict[tuple[frozenset[str], ...], bool] = {}
 
@@ -172,45 +163,9 @@ class _Tester:
                 "fix some in the context, or ask the graph with d_separated."
             )
         cases = Variations(self.model, self.context, list(variables))
-        probes = _probes(cases, xs[-1])
-        for i, x in enumerate(xs):
-            without = {name: probes[name] for name in (*given, *xs[:i])}
-            within = without | {name: probes[name] for name in ys}
-            if isinstance(variables[x], Discrete):
-                a, b = (cases.answers(columns, [x])[x] for columns in (without, within))
-                if (np.abs(a - b) > self.tolerance * np.maximum(a, b) + 1e-290).any():
-                    return False
-            elif self._laws_differ(cases, x, probes[x], without, within):
-                return False
-        return True
-
-    def _laws_differ(self, cases: Variations, name: str, draws: Floats, without: Columns, within: Columns) -> bool:
-        """Compare distribution functions on both sides of each draw, allowing for rounding in the means."""
-        rounding = 1e-14 * np.abs(draws).max() + 1e-12 * draws.std() + 1e-300
-        points = draws[:, None] + rounding * np.array([-4, 4])
-        bounds = np.hstack([points - rounding, points + rounding])
-        bounds = cases.cdf(without, name, bounds if without else bounds.reshape(1, -1)).reshape(bounds.shape)
-        found = cases.cdf(within, name, points)
-        return bool(((found < bounds[:, :2] - self.tolerance) | (found > bounds[:, 2:] + self.tolerance)).any())
-
-
-def _probes(cases: Variations, last: str) -> dict[str, Array]:
-    """Possible values of all the variables. If all are discrete, the `last` is never evidence and is left out."""
-    continuous = [name for name, variable in cases.variables.items() if not isinstance(variable, Discrete)]
-    probes: dict[str, Array] = {}
-    for name in cases.variables:
-        if name not in continuous and (continuous or name != last):
-            rows, states = np.nonzero(cases.answers(probes, [name])[name].T > 0)
-            probes = {other: codes[rows] for other, codes in probes.items()} | {name: states}
-    if not continuous:
-        return probes
-    rng, n_configurations = np.random.default_rng(0), max(map(len, probes.values()), default=1)
-    parts = [cases.draw(probes, max(2, _DRAWS // n_configurations), rng)]
-    for name in continuous:
-        components = next(cases.components({}, name))
-        values = components.typical_values(rng.uniform(0.2, 0.8, 1))[components.weights > 0]
-        parts.append(cases.draw({name: values}, 2, rng))
-    return {name: np.concatenate([part[name] for part in parts]) for name in cases.variables}
+        # Far out on a continuous value, one side's posterior can round to certainty where the other's does not.
+        sides = [(xs, ys)] if all(isinstance(v, Discrete) for v in variables.values()) else [(xs, ys), (ys, xs)]
+        return all(same_posteriors(cases, *side, self.tolerance) for side in sides)
 
 
 def _subsets(names: Sequence[str], x: str, y: str) -> Iterator[tuple[str, ...]]:

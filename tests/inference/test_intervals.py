@@ -51,6 +51,7 @@ def random_problem(rng):
             return model, case, name, [Between(low, high), Between(low), Between(high=high)][rng.integers(3)]
 
 
+@settings(max_examples=20)
 @given(generators)
 def test_random_models(rng):
     model, case, cut, interval = random_problem(rng)

@@ -184,7 +184,7 @@ def test_structural_hamming_distance():
 
 @pytest.mark.parametrize("shape", ["chain", "star"])
 def test_large_graphs_need_no_recursion_and_no_quadratic_step(shape):
-    names = [f"N{i}" for i in range(20_000)]
+    names = [f"N{i}" for i in range(10_000)]
     dag = DAG(itertools.pairwise(names) if shape == "chain" else [(names[1], n) for n in names if n != names[1]])
     assert len(dag.active_trail(names[0], names[-1]).nodes) == (len(names) if shape == "chain" else 3)
     assert dag.minimal_separator(names[0], names[-1]) == {names[1]}

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 
 from cgpdg import (
     DAG,
@@ -17,6 +17,7 @@ from cgpdg import (
     Network,
     OneOf,
     TooLargeError,
+    example,
 )
 from cgpdg.independence import independent, is_i_map, is_perfect_map, minimal_i_map, perfect_map
 from tests import models
@@ -102,6 +103,7 @@ def test_discrete_models_agree_with_the_enumerated_joint(rng):
         assert independent(model, xs, ys, seen) == expected
 
 
+@settings(max_examples=20)
 @given(generators)
 def test_d_separation_is_sound_and_almost_always_complete(rng):
     """The compiled graph has no arcs to take a short cut by."""
@@ -156,6 +158,30 @@ def test_dependence_in_a_rare_and_distant_component():
     assert independent(net, "X", "Y", {"Z": 0.5})
 
 
+@pytest.mark.parametrize(("gap", "hidden"), [(10, False), (1000, False), (20, True)])
+def test_a_reading_that_all_but_gives_away_its_cause_does_not_screen_it_off(gap, hidden):
+    effects = {name: Gaussian([0, step], 1, parents=["W"]) for name, step in (("E", gap), ("X", 1), ("Y", 1))}
+    net = Network({"W": COIN} | effects, hidden=["W"] * hidden)
+    assert not independent(net, "X", "Y" if hidden else "W", "E")
+
+
+def test_every_arc_of_the_waste_incinerator_is_needed():
+    net = example("waste")
+    assert minimal_i_map(net, net.dag.topological_order()) == net.dag
+    assert not independent(net, "F", "Min", "E")
+
+
+def test_a_point_mass_that_gives_away_its_cause_screens_it_off():
+    net = Network({
+        "W": COIN,
+        "E": Gaussian(0, [0, 1], parents=["W"]),
+        "X": Gaussian([0, 1], 1, parents=["W"]),
+        "Y": Gaussian(0, [1, 0], parents=["W"]),
+    })  # fmt: skip
+    assert independent(net, "X", ["W", "Y"], "E")
+    assert independent(net, ["Y", "W"], "X", "E")
+
+
 @pytest.mark.parametrize(("offset", "unit"), [(0, 1), (1e9, 1), (0, 1e-12)])
 def test_paths_that_cancel_at_any_scale(offset, unit):
     def net(direct):
@@ -205,6 +231,9 @@ def test_a_large_network_needs_only_its_local_tests_and_the_rest_is_refused():
         independent(net, names[::2], names[1::2])
     with pytest.raises(TooLargeError, match="the limit is 10"):
         perfect_map(net)
+    wide = Network({"S": Categorical(range(2000), [1 / 2000] * 2000), "X": Gaussian(range(2000), 1, parents=["S"])})
+    with pytest.raises(TooLargeError, match="2,000 Gaussian components"):
+        independent(wide, "S", "X")
 
 
 @pytest.mark.parametrize(

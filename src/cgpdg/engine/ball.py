@@ -16,7 +16,7 @@ SEEN = SEEN_UP | SEEN_DOWN
 
 
 @step
-def _mark_ancestors(first: Ints, neighbours: Ints, nodes: Ints, mark: int, marks: Array, stack: Ints) -> None:
+def _mark_ancestors(first: Ints, neighbours: Ints, nodes: Ints, mark: np.int64, marks: Array, stack: Ints) -> None:
     """Mark these nodes and their ancestors."""
     for start in nodes:
         marks[start] |= mark

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cgpdg.arrays import Array, Floats
-from cgpdg.engine.downward import LOG_EVIDENCE
+from cgpdg.engine.downward import LOG_EVIDENCE, MATCHES
 from cgpdg.engine.layout import MISSING
 from cgpdg.errors import DataError, listing
 from cgpdg.evidence import Evidence
@@ -51,6 +51,11 @@ class Variations:
         answers = self._solver.answers(self._rows(columns), sheet)
         return {name: answers[rows] for name, rows in sheet.rows.items()}
 
+    def scores(self, columns: Columns) -> tuple[Floats, Floats]:
+        """For each row, how many point masses it is on, and its log evidence."""
+        answers = self._solver.answers(self._rows(columns))
+        return answers[MATCHES], answers[LOG_EVIDENCE]
+
     def components(self, columns: Columns, name: str) -> Iterator[Components]:
         """A continuous variable's posterior, for one run of rows after another."""
         return self._solver.components(self._rows(columns), name)
@@ -66,9 +71,8 @@ class Variations:
 
     def draw(self, columns: Columns, repeats: int, rng: np.random.Generator) -> dict[str, Array]:
         """Draws of all the variables, `repeats` for each row that is possible."""
-        rows = self._rows(columns)
-        possible = np.flatnonzero(self._solver.answers(rows)[LOG_EVIDENCE] > -np.inf)
-        return self._solver.draw(rows, possible.repeat(repeats), list(self.variables), rng)
+        possible = np.flatnonzero(self.scores(columns)[1] > -np.inf)
+        return self._solver.draw(self._rows(columns), possible.repeat(repeats), list(self.variables), rng)
 
     def _rows(self, columns: Columns) -> Coded:
         rows = self._case.take(np.zeros(max(map(len, columns.values()), default=1), np.intp))

@@ -224,7 +224,7 @@ def pairs(links: Iterable[Arc], kind: str) -> tuple[Arc, ...]:
     found: dict[Arc, None] = {}
     for link in links:
         try:
-            a, b = () if isinstance(link, str | set | frozenset) else link  # type: ignore[misc]
+            a, b = () if isinstance(link, str | set | frozenset) else link
             found[a, b] = None
         except (TypeError, ValueError):
             raise ModelError(f"{link!r} is not an {kind}. Give a pair of names, such as ('A', 'B').") from None

@@ -5,6 +5,7 @@ They import the library inside their functions, so that `--help` loads neither N
 
 import gc
 import importlib
+import os
 import pkgutil
 import signal
 import sys
@@ -16,6 +17,8 @@ from cgpdg.cli import commands
 from cgpdg.cli.common import run
 from cgpdg.cli.messages import reporting
 from cgpdg.limits import set_memory_limit
+
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 def build() -> Any:
@@ -49,12 +52,27 @@ def main() -> None:
     gc.set_threshold(100_000)  # importing Numba makes so many lasting objects that collecting among them is slow
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    _spare_address_space()
     try:
         build()()
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     finally:
         gc.freeze()  # Python would otherwise go through all of Numba's objects once more as it exits
+
+
+def _spare_address_space() -> None:
+    """Arrow's allocator and glibc's each reserve a gigabyte that they never use, which counts under `ulimit -v`."""
+    if sys.platform != "linux":
+        return
+    import resource
+
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        import ctypes
+
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+            mallopt(_M_ARENA_MAX, 1)
 
 
 def _equip(command: Any, shared: list[Any]) -> None:

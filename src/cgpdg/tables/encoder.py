@@ -10,8 +10,9 @@ from cgpdg.arrays import Array, Ints
 from cgpdg.engine.layout import MISSING
 from cgpdg.errors import CellError, DataError, Notice, listing, notify
 from cgpdg.evidence import Between, Likelihood, OneOf
+from cgpdg.tables.arrow import whole
 from cgpdg.tables.coded import LARGEST, Coded, is_blank, log_likelihoods, number, padded
-from cgpdg.tables.filling import States, whole
+from cgpdg.tables.filling import States
 from cgpdg.tables.frames import Frame, distinct, numbers
 from cgpdg.tables.grouping import group, look_up
 from cgpdg.tables.numerals import MISSING_MARKS

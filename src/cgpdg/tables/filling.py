@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cgpdg.arrays import Array, Bools, Ints
+from cgpdg.tables.arrow import is_text, whole, without_views
 from cgpdg.variables import spelling
 
 _TRUTHS = {"true": 1, "false": 0}
@@ -64,22 +65,6 @@ def filled_list(cells: Array, where: Bools, values: Array | States) -> list[Any]
     objects = cells.astype(object)
     objects[where] = values.options[values.codes] if isinstance(values, States) else values
     return list(objects)
-
-
-def without_views(cells: Any) -> Any:
-    """An Arrow array with Polars' layout of text, which few functions take, changed to the usual one."""
-    kind = cells.type
-    if pa.types.is_dictionary(kind) and (pa.types.is_string_view(kind.value_type) or kind.index_type != pa.int32()):
-        labels = pa.large_string() if pa.types.is_string_view(kind.value_type) else kind.value_type
-        return cells.cast(pa.dictionary(pa.int32(), labels, kind.ordered))
-    return cells.cast(pa.large_string()) if pa.types.is_string_view(kind) else cells
-
-
-def whole(cells: Any) -> Any:
-    """The cells in one piece."""
-    if not isinstance(cells, pa.ChunkedArray):
-        return cells
-    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
 
 
 def _positions(values: Array | States, categories: list[Any]) -> Ints | None:
@@ -156,8 +141,3 @@ def _text(value: object) -> str:
 
 def _is_mixed(options: Array) -> bool:
     return options.dtype == object and len(set(map(type, options))) > 1
-
-
-def is_text(kind: pa.DataType) -> bool:
-    """Whether an Arrow type is text, in any layout."""
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))

@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from cgpdg.arrays import Bools, Floats, Ints
 from cgpdg.errors import DataError, listing
-from cgpdg.tables.filling import filled_arrow, filled_list, filled_pandas, is_text, whole, without_views
+from cgpdg.tables.arrow import is_text, whole, without_views
+from cgpdg.tables.filling import filled_arrow, filled_list, filled_pandas
 from cgpdg.tables.numerals import parsed
 from cgpdg.variables import Discrete
 

@@ -90,7 +90,7 @@ def column_types(source: Source, batches: Iterable[pa.RecordBatch], as_typed: bo
         for name in source.names
         if name not in source.hints.text and not has_text_states(source.variables.get(name))
     }
-    for start, batch in with_starts(batches):
+    for start, batch in with_starts(batches if tallies else ()):
         for name, tally in tallies.items():
             if not tally.is_plainly_text:
                 is_used = name in source.variables or not source.variables

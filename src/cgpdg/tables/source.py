@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cgpdg.errors import CellError, DataError, FileError, Notice, listing, notify, unknown
+from cgpdg.tables.arrow import all_bytes
 from cgpdg.tables.encoder import matching_columns
 from cgpdg.tables.heading import find_heading
 from cgpdg.tables.numerals import AMBIGUOUS, DecimalMarks, count, is_number, with_points
@@ -218,7 +219,7 @@ class _Cells(Source):
                 types[i] = _CODED if has_text_states(self.variables.get(name)) else pa.string()
             try:
                 for columns in file.blocks(self._first_line, types):
-                    texts = (_bytes(_distinct(column)) for column in columns)
+                    texts = (all_bytes(_distinct(column)) for column in columns)
                     if any(mark in text for text in texts for mark in (b"\n", b"\r", b" " + file.quote.encode())):
                         break
                     columns = _without_blank_rows([_tidy(column) for column in columns])
@@ -277,14 +278,8 @@ def _distinct(cells: pa.Array) -> pa.Array:
     return cells.dictionary if cells.type == _CODED else cells
 
 
-def _bytes(cells: pa.Array) -> bytes:
-    """All the text of a column, in one piece, since that is searched far faster than cell by cell."""
-    data = cells.buffers()[2]
-    return b"" if data is None else bytes(data.to_pybytes())
-
-
 def _has_only(cells: pa.Array, characters: bytes) -> bool:
-    return not _bytes(cells).translate(None, characters)
+    return not all_bytes(cells).translate(None, characters)
 
 
 def _tidy(cells: pa.Array) -> pa.Array:
@@ -293,7 +288,7 @@ def _tidy(cells: pa.Array) -> pa.Array:
     if cells.type == _CODED:
         tidied = _tidy(cells.dictionary).dictionary_encode()
         return pa.DictionaryArray.from_arrays(tidied.indices.take(cells.indices), tidied.dictionary)
-    cells, text = pc.utf8_trim_whitespace(cells), _bytes(cells)
+    cells, text = pc.utf8_trim_whitespace(cells), all_bytes(cells)
     cells = unguarded(cells) if b"'" in text else cells
     return cells if text.isascii() else pc.utf8_normalize(cells, "NFC")
 

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from cgpdg.atomic import atomic_path
 from cgpdg.errors import FileError
+from cgpdg.tables.arrow import all_bytes, is_text, whole, without_views
 from cgpdg.tables.numerals import PLAIN
 
 # A spreadsheet runs a cell that begins so. Signs alone, such as "+" and "--", it shows as they are.
@@ -63,12 +64,30 @@ def unguarded(cells: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1")
 
 
-def _guarded(cells: Any) -> Any:
-    """A Polars column of text, safe to open in a spreadsheet."""
-    risky = cells.str.contains(f"^{_FORMULA}")
-    if risky.any() and (risky := risky & ~cells.str.contains(PLAIN)).any():
-        return ("'" + cells).zip_with(risky, cells).alias(cells.name)
-    return cells
+def _guarded(cells: pa.Array) -> pa.Array:
+    """Text that is safe to open in a spreadsheet."""
+    text = all_bytes(cells)
+    if not any(sign in text for sign in b"=+-@"):
+        return cells
+    risky = pc.and_not(pc.match_substring_regex(cells, f"^{_FORMULA}"), pc.match_substring_regex(cells, PLAIN))
+    return pc.if_else(risky, pc.utf8_replace_slice(cells, 0, 0, "'"), cells) if risky.true_count else cells
+
+
+def _printable(cells: pa.Array) -> pa.Array:
+    """A column in a type that CSV holds, with null for each cell that is to be left empty."""
+    kind = cells.type
+    if pa.types.is_dictionary(kind):
+        return _printable(cells.dictionary).take(cells.indices)
+    if pa.types.is_nested(kind) or "binary" in str(kind) or pa.types.is_duration(kind):
+        return _printable(pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string()))
+    if is_text(kind):
+        cells = _guarded(without_views(cells))
+        is_empty = pc.equal(pc.binary_length(cells), 0)
+    elif pa.types.is_floating(kind):
+        is_empty = pc.is_nan(cells)
+    else:
+        return cells
+    return pc.if_else(is_empty, None, cells) if is_empty.true_count else cells
 
 
 def _as_arrow(frame: Any) -> pa.Table:
@@ -88,20 +107,10 @@ def _delimited(tables: Iterable[pa.Table], separator: str, header: bool) -> Iter
     """Polars prints numbers several times faster than Arrow or pandas."""
     import polars as pl
 
-    def printable(name: str, cells: pa.ChunkedArray) -> pl.Series:
-        cells = cells.combine_chunks()
-        if pa.types.is_dictionary(cells.type):
-            return printable(name, pa.chunked_array([cells.dictionary])).gather(pl.Series(cells.indices))
-        if pa.types.is_nested(cells.type) or "binary" in str(cells.type) or pa.types.is_duration(cells.type):
-            cells = pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
-        column = pl.Series(name, cells)
-        if column.dtype == pl.String:
-            return _guarded(column).replace("", None)
-        return column.fill_nan(None) if column.dtype.is_float() and column.is_nan().any() else column
-
     for table in tables:
-        names = _guarded(pl.Series(table.column_names, dtype=pl.String))
-        frame, text = pl.DataFrame(list(map(printable, names, table.columns))), io.BytesIO()
+        names = _guarded(pa.array(table.column_names, pa.string())).to_pylist()
+        frame = pl.DataFrame(pa.table([_printable(whole(cells)) for cells in table.columns], names=names))
+        text = io.BytesIO()
         # A lone empty cell would make a blank line.
         frame.write_csv(text, separator=separator, include_header=header, null_value='""' * (frame.width == 1))
         header = False

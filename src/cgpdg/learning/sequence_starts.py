@@ -1,7 +1,6 @@
 """Where Baum-Welch starts: from clusters of the steps, seen through windows of several widths."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
@@ -10,6 +9,7 @@ from scipy.cluster import vq
 from cgpdg.arrays import Floats, Ints
 from cgpdg.learning.baum_welch import Corpus, Trainer
 from cgpdg.sequence import HMM
+from cgpdg.sequence.passes import Passes
 from cgpdg.sequence.steps import Sequences
 from cgpdg.variables import Discrete
 
@@ -33,8 +33,8 @@ def trial_corpus(corpus: Corpus, blank: HMM, rng: np.random.Generator) -> Corpus
     return Corpus(corpus.steps.take(rows), pieces, len(blank.states))
 
 
-def starts(blank: HMM, corpus: Corpus, trainer: Trainer, rng: np.random.Generator) -> Iterator[HMM]:
-    """Models without end, on the structure of `blank`, whose states all emit alike.
+def starts(blank: HMM, corpus: Corpus, trainer: Trainer, rng: np.random.Generator) -> Iterator[Passes]:
+    """Parameters without end, on the structure of `blank`, whose states all emit alike.
 
     Single steps tell states apart where their emissions differ much. Where they differ little, as along a
     genome, only the mean of a long window does.
@@ -42,16 +42,15 @@ def starts(blank: HMM, corpus: Corpus, trainer: Trainer, rng: np.random.Generato
     k, features, lengths = len(blank.states), _features(blank, corpus, rng), corpus.sequences.lengths
     progress = (np.arange(corpus.n_rows) - corpus.sequences.origins.repeat(lengths)) / lengths.repeat(lengths)
     in_order = not blank.transition.all()
-    free = HMM(blank.states, np.full(k, 1 / k), np.full((k, k), 1 / k), blank.emissions)
-    smoothing = replace(trainer, prior=1.0 / k)
+    free = Passes(np.full(k, 1 / k), np.full((k, k), 1 / k), blank._passes.emitter)
 
-    def from_labels(labels: Ints | None, doubt: float, shaken: bool = False) -> HMM:
+    def from_labels(labels: Ints | None, doubt: float, shaken: bool = False) -> Passes:
         steps = corpus.steps if labels is None else corpus.steps.hinted(labels, np.log(np.eye(k) + doubt / k))
         tally = Corpus(steps, corpus.sequences, k).tally(free)
         moves = tally.moves * rng.exponential(size=(k, k)) if shaken else tally.moves
-        return smoothing.maximise(blank, tally._replace(moves=moves))
+        return trainer.maximise(blank._passes, tally._replace(moves=moves), extra_prior=1 / k)
 
-    def from_clusters(width: int, shaken: bool = False) -> HMM:
+    def from_clusters(width: int, shaken: bool = False) -> Passes:
         labels = _clusters(ndimage.uniform_filter1d(features, width, axis=0), k, rng)
         key = np.bincount(labels, progress if in_order else features[:, 0], k) / np.bincount(labels, None, k).clip(1)
         # Clusters of single symbols would make each state all but certain of its own.

@@ -14,8 +14,7 @@ from cgpdg import errors
 from cgpdg.errors import CellError, DataError, Notice, listing, notify
 from cgpdg.evidence import OneOf
 from cgpdg.inference.model import generator
-from cgpdg.inference.report import Report
-from cgpdg.learning.baum_welch import Corpus, Tally, Trainer, variance_floors
+from cgpdg.learning.baum_welch import Corpus, Tally, Trainer
 from cgpdg.learning.columns import Types, describe_columns
 from cgpdg.learning.em import Fitted
 from cgpdg.limits import check_memory
@@ -23,6 +22,7 @@ from cgpdg.network.distributions import Categorical, Gaussian
 from cgpdg.sequence import HMM, Poisson
 from cgpdg.sequence.generation import whole_number
 from cgpdg.sequence.parameters import Emission
+from cgpdg.sequence.passes import Passes
 from cgpdg.sequence.steps import Question, Steps, find_column
 from cgpdg.tables.encoder import Unknown, is_missing_mark
 from cgpdg.tables.frames import Frame, distinct
@@ -89,10 +89,8 @@ def learn_hmm(
         models.append(_learn(blank, question, settings, restarts, rng))
         if len(models) - 1 - np.argmax([_bic(model) for model in models]) >= _PATIENCE:
             break
-    best = max(models, key=_bic)
-    assert best.report
     tried = {f"bic with {len(model.states)} states": _bic(model) for model in models if choosing}
-    return settings.finish(best, replace(best.report, scores={**best.report.scores, **tried}, left_out=left_out))
+    return settings.finish(max(models, key=_bic), left_out, tried)
 
 
 def fit_hmm(
@@ -117,9 +115,8 @@ def fit_hmm(
     question = Question(hmm, rows, by, known, log_likelihoods, unknown)
     corpus = _corpus(hmm, question)
     trainer = settings.trainer(hmm, corpus.steps)
-    fitted = settings.run(trainer, hmm, corpus)
-    report = _report(fitted, trainer, corpus)
-    return settings.finish(fitted.parameters, replace(report, left_out=hmm.report.left_out if hmm.report else {}))
+    fitted = trainer.model(settings.run(trainer, hmm._passes, corpus), corpus.n_rows)
+    return settings.finish(fitted, left_out=hmm.report.left_out if hmm.report else {})
 
 
 @dataclass(frozen=True)
@@ -145,12 +142,14 @@ class _Settings:
         for name in self.fixed:
             if name not in parts:
                 raise errors.unknown(name, "part", parts, "fixed")
-        return Trainer(variance_floors(hmm, steps), frozenset(self.fixed), self.prior)
+        return Trainer(hmm, steps, frozenset(self.fixed), self.prior)
 
-    def run(self, trainer: Trainer, hmm: HMM, corpus: Corpus, at_most: float = math.inf) -> Fitted[HMM, Tally]:
-        return trainer.run(hmm, corpus, int(min(at_most, self.max_iterations)), self.tolerance, self.progress)
+    def run(self, trainer: Trainer, start: Passes, corpus: Corpus, at_most: float = math.inf) -> Fitted[Passes, Tally]:
+        return trainer.run(start, corpus, int(min(at_most, self.max_iterations)), self.tolerance, self.progress)
 
-    def finish(self, hmm: HMM, report: Report) -> HMM:
+    def finish(self, hmm: HMM, left_out: Mapping[str, str], scores: Mapping[str, float] | None = None) -> HMM:
+        assert hmm.report
+        report = replace(hmm.report, left_out=left_out, scores={**hmm.report.scores, **(scores or {})})
         if not report.converged:
             notify(Notice(f"EM had not converged after {self.max_iterations:,} iterations. Raise max_iterations."))
         return hmm.with_report(report)
@@ -176,22 +175,15 @@ def _learn(blank: HMM, question: Question, settings: _Settings, restarts: int, r
     blank = _centred(blank, corpus.steps)
     trainer, few = settings.trainer(blank, corpus.steps), trial_corpus(corpus, blank, rng)
     if corpus.steps.hints and not (blank.start.all() and blank.transition.all()):
-        corpus.tally(blank)  # a known path that the zeros forbid is named by its place in the whole table
+        corpus.tally(blank._passes)  # a known path that the zeros forbid is named by its place in the whole table
     coded = corpus.steps.coded
     settled = len(blank.states) == 1 or any(not coded.missing(name).any() for name in corpus.steps.hints)
     candidates = islice(starts(blank, few, trainer, rng), 1 if settled else restarts)
-    best = max((settings.run(trainer, hmm, few, _TRIAL_ITERATIONS) for hmm in candidates), key=lambda f: f.history[-1])
+    best = max((settings.run(trainer, one, few, _TRIAL_ITERATIONS) for one in candidates), key=lambda f: f.history[-1])
     fitted = settings.run(trainer, best.parameters, corpus)
     if few is corpus:
         fitted = replace(fitted, history=best.history + fitted.history[1:])
-    return fitted.parameters.with_report(_report(fitted, trainer, corpus))
-
-
-def _report(fitted: Fitted[HMM, Tally], trainer: Trainer, corpus: Corpus) -> Report:
-    log_likelihood = fitted.statistics.log_likelihood
-    penalty = trainer.n_parameters(fitted.parameters) * math.log(corpus.n_rows) / 2
-    scores = {"log_likelihood": log_likelihood, "bic": log_likelihood - penalty}
-    return Report(fitted.history, fitted.converged, scores, corpus.n_rows)
+    return trainer.model(fitted, corpus.n_rows)
 
 
 def _bic(hmm: HMM) -> float:

@@ -56,21 +56,24 @@ class Lookup(NamedTuple):
 class Emitter:
     """Gives the steps' log likelihoods by state, and the totals that their posteriors imply."""
 
-    def __init__(self, n_states: int, emissions: Mapping[str, Emission]) -> None:
-        self.n_states = n_states
-        self.tables = {
-            name: np.broadcast_to(emission.probabilities, (n_states, emission.probabilities.shape[1]))
-            for name, emission in emissions.items()
-            if isinstance(emission, Categorical)
-        }
-        self.rates = {name: e.rate * np.ones(n_states) for name, e in emissions.items() if isinstance(e, Poisson)}
-        normal = {name: emission for name, emission in emissions.items() if isinstance(emission, Gaussian)}
-        self.gaussians = Gaussians(n_states, normal) if normal else None
-        self.has_point_mass = bool(self.gaussians and self.gaussians.block.has_point_mass)
+    def __init__(
+        self, n_states: int, tables: dict[str, Floats], rates: dict[str, Floats], gaussians: Gaussians | None
+    ) -> None:
+        self.n_states, self.tables, self.rates, self.gaussians = n_states, tables, rates, gaussians
+        self.has_point_mass = bool(gaussians and gaussians.block.has_point_mass)
         self._symbols: Floats | None = None
-        for table in self.tables.values():
-            if len(emissions) == 1 and table[table > 0].min() >= SMALL:
+        for table in tables.values():
+            if len(tables) == 1 and not (rates or gaussians) and table[table > 0].min() >= SMALL:
                 self._symbols = np.ascontiguousarray(np.vstack([table.T, np.ones(n_states)]))
+
+    @classmethod
+    def of(cls, n_states: int, emissions: Mapping[str, Emission]) -> "Emitter":
+        """The emitter of checked distributions. Each state gets its own copy of what they share."""
+        each = np.ones(n_states)
+        tables = {name: e.probabilities * each[:, None] for name, e in emissions.items() if isinstance(e, Categorical)}
+        rates = {name: e.rate * each for name, e in emissions.items() if isinstance(e, Poisson)}
+        normal = {name: e for name, e in emissions.items() if isinstance(e, Gaussian)}
+        return cls(n_states, tables, rates, Gaussians(n_states, normal) if normal else None)
 
     def logs(self, steps: "Steps", out: Floats | None = None, matches: Floats | None = None) -> Floats:
         """The log likelihoods in tiles. A model with point masses also needs `matches`."""

@@ -1,12 +1,13 @@
 """The Gaussian columns of a step, as one block of the engine with a copy for each hidden state."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from cgpdg.arrays import Floats
+from cgpdg.arrays import Floats, Ints
 from cgpdg.engine.layout import CONSTANT
 from cgpdg.engine.parts import ROOT_ENTRY, Block, Layer
 from cgpdg.engine.statistics import Statistics
@@ -49,6 +50,15 @@ class Gaussians:
         self._runner = Runner.of(["", *self.names], [state, self.block])
         self._tables = self._runner.circuit.tables
 
+    def refitted(self, intercepts: Floats, weights: Floats, stds: Floats) -> "Gaussians":
+        """New numbers in the same layout, as EM needs at each iteration. The result cannot take intervals."""
+        twin = copy.copy(self)
+        twin.block = replace(self.block, intercepts=intercepts, weights=weights, stds=stds)
+        twin._tables = self._tables._replace(numbers=self._runner.circuit.patterns[PART].numbers(twin.block).ravel())
+        for cached in ("_responses", "means", "_centres"):
+            vars(twin).pop(cached, None)
+        return twin
+
     @cached_property
     def _responses(self) -> Floats:
         """By state, (I - weights)⁻¹: how far each column moves with each one's intercept or noise."""
@@ -84,17 +94,19 @@ class Gaussians:
             densities.look_up(np.pad(np.fmax(masses, -np.inf), ((0, 1), (0, 0))), index, logs, True)
 
     def moments(self, coded: Coded, weights: Floats) -> Floats:
-        """The expected moments under each state, which add across batches."""
-        arguments = self._tables, self._runner.cells(replace(coded, intervals={})), weights, self._centres
-        if self._is_plain(coded):
-            sums: Floats = densities.normal_sums(*arguments).sum(axis=1)
-            return sums
-        return densities.conditioned_sums(*arguments)
+        """The expected moments about `means`, with a row for each state. They add across batches."""
+        arguments = self._tables, self._runner.cells(coded), weights, self._centres
+        plain = self._is_plain(coded)
+        sums: Floats = (
+            densities.normal_sums(*arguments).sum(axis=1) if plain else densities.conditioned_sums(*arguments)
+        )
+        return sums.reshape(self.block.n_nodes, -1)
 
-    def sums(self, moments: Floats, family: list[str]) -> tuple[Floats, Floats, Floats]:
-        """What `Statistics.sums` gives for a column and its regressors."""
-        statistics = Statistics(self._runner.circuit, self._centres, 0.0, np.empty(0), moments)
-        return statistics.sums(PART, [self.rank[name] for name in family])
+    def places(self, family: list[int]) -> tuple[Ints, Ints]:
+        """Where a state's row of moments has the sums, and the sums of products, of a member and its regressors."""
+        positions = np.arange(len(self._tables.numbers), dtype=np.float64)
+        _, sums, products = Statistics(self._runner.circuit, positions, 0.0, np.empty(0), positions).sums(PART, family)
+        return sums[0].astype(np.intp), products[0].astype(np.intp)
 
     @cached_property
     def _centres(self) -> Floats:

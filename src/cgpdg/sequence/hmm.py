@@ -1,5 +1,6 @@
 """The hidden Markov model."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
@@ -178,11 +179,13 @@ class HMM(Displayed):
 
     def with_report(self, report: Report | None) -> "HMM":
         """The same model, with another report."""
-        return HMM(self.states, self._start, self._transition, self._emissions, report=report)
+        twin = copy.copy(self)
+        twin._report = report
+        return twin
 
     @cached_property
     def _passes(self) -> Passes:
-        return Passes(self._start, self._transition, Emitter(len(self.states), self._emissions))
+        return Passes(self._start, self._transition, Emitter.of(len(self.states), self._emissions))
 
     def _log_prob(self, question: Question) -> Floats:
         scores = answering.score(self._passes, question)

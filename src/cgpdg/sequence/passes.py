@@ -46,18 +46,18 @@ class Passes:
     """A model's parameters, made ready to run."""
 
     def __init__(self, start: Floats, transition: Floats, emitter: Emitter) -> None:
-        self.emitter, self._start, self._transition = emitter, start, transition
+        self.emitter, self.start, self.transition = emitter, start, transition
         self._chain = Chain.of(start, transition)
         factors = np.append(transition, start)
         self._doubt = scaled.FAINT * bool(factors[factors > 0].min() < scaled.SMALL)
 
     @cached_property
     def _log_chain(self) -> Chain:
-        return Chain.of(log_of(self._start), log_of(self._transition))
+        return Chain.of(log_of(self.start), log_of(self.transition))
 
     def sweep(self, steps: "Steps", tracks: Tracks, *, smooth: bool = False, count: bool = False) -> Sweep:
         """Filter or smooth a batch, whose steps are laid by slot."""
-        k, along = len(self._start), tracks.stride == 1
+        k, along = len(self.start), tracks.stride == 1
         self._check(tracks, 1 + smooth)
         scores, moves = Scores.blank(len(tracks.lengths)), np.zeros((k, k))
         if self.emitter.has_point_mass:
@@ -70,7 +70,7 @@ class Passes:
             if smooth:
                 backward = scaled.backward_along if along else scaled.backward_across
                 backward(self._chain, tracks.only(sure), work, predicted, moves if count else moves[:0])
-                moves = np.where(self._transition > 0, moves, 0.0) * self._transition
+                moves = np.where(self.transition > 0, moves, 0.0) * self.transition
         if not sure.all():
             if along:  # the plain pass may have stopped before it cleared the spare slots of the last tile
                 work[(tracks.firsts + tracks.lengths - 1)[~sure & (tracks.lengths > 0)] // WIDTH] = 0.0
@@ -116,7 +116,7 @@ class Passes:
         return total
 
     def _windows(self, chunks: Iterable["Steps"]) -> Iterator["Steps"]:
-        length = max(_WINDOW_NUMBERS // len(self._start), WIDTH)
+        length = max(_WINDOW_NUMBERS // len(self.start), WIDTH)
         for steps in chunks:
             for start in range(0, steps.coded.n_rows, length):
                 yield steps.laid(single(min(length, steps.coded.n_rows - start), start))
@@ -126,19 +126,19 @@ class Passes:
         return scaled.Forward(scores.log_probs, doubts, predicted, np.zeros(len(self._chain.start)))
 
     def _wide_start(self) -> Floats:
-        return np.array([np.zeros_like(self._start), log_of(self._start)])
+        return np.array([np.zeros_like(self.start), log_of(self.start)])
 
     def _in_logs(
         self, steps: "Steps", tracks: Tracks, chosen: Bools, scores: Scores, ahead: Floats, maximise: bool = False
     ) -> tuple[Floats, Tracks]:
         """Go forward through some sequences. Gives the wide numbers, and the tracks of those that are possible."""
         self._check(tracks, 4)
-        wide = np.zeros((2, tracks.n_slots // WIDTH, len(self._start), WIDTH))
+        wide = np.zeros((2, tracks.n_slots // WIDTH, len(self.start), WIDTH))
         self.emitter.logs(steps, wide[logarithmic.LOG], wide[logarithmic.MATCHES])
         logarithmic.forward(self._log_chain.into, tracks.only(chosen), wide, ahead, maximise, tuple(scores))
         return wide, tracks.only(chosen & (scores.failures == POSSIBLE))
 
     def _check(self, tracks: Tracks, n_arrays: int) -> None:
-        if (size := n_arrays * tracks.n_slots * len(self._start)) > 1 << 20:
-            job = f"A sequence of {tracks.lengths.max():,} steps with {len(self._start):,} states"
+        if (size := n_arrays * tracks.n_slots * len(self.start)) > 1 << 20:
+            job = f"A sequence of {tracks.lengths.max():,} steps with {len(self.start):,} states"
             check_memory(8.0 * size, job, "Split it into sequences with `by`")

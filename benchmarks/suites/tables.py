@@ -148,7 +148,7 @@ def _anomalies(names):
         holed = punched(swapped, 0.1, seed=1)
         matrix = encoded(holed, rows)
         theirs = -IsolationForest(random_state=0).fit(matrix).score_samples(matrix)
-        return [roc_auc_score(odd, scores) for scores in (anomalies(cgpdg.learn(holed), holed)["score"], theirs)]
+        return [roc_auc_score(odd, scores) for scores in (anomalies(holed)["score"], theirs)]
 
     title = "AUC at finding the 5% of rows with 30% of their cells from other rows, when a tenth of all are missing"
     ours, theirs = _measured(title, ["cgpdg", "IsolationForest"], names, measure)

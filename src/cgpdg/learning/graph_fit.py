@@ -59,32 +59,19 @@ def fit_graph(
     hidden: Collection[str] | None = None,
     weights: Any = None,
     unknown: Unknown = "error",
-    **options: Any,
-) -> _M:
-    """`fit` for a decision graph or a mixture. The columns of `hidden` variables are not read. See `fit_source`."""
-    for name in set(hidden or ()) - {name for graph in _members(model) for name in graph.all_variables}:
-        raise unknown_name(name, "variable", model.variables, "hidden")
-    visible = {name: variable for name, variable in model.variables.items() if name not in (hidden or ())}
-    return fit_source(model, open_source(rows, visible, weights, unknown=unknown), **options)
-
-
-def fit_source(
-    model: _M,
-    source: Source,
-    *,
     prior: float = 0.5,
     max_iterations: int = 500,
     tolerance: float = 1e-7,
     restarts: int = 3,
     seed: int | None = 0,
-    deadline: float = math.inf,
     progress: Callable[[str], None] | None = None,
 ) -> _M:
     """The same structure with the parameters of greatest posterior density, and a report.
 
     Each node gets `prior` imaginary rows: spread evenly over its states, or pulling a regression's weights to zero
     and its variance to that of its variable's nodes. With 0, this is maximum likelihood. EM starts near the given
-    parameters. With hidden variables, it also makes short runs from `restarts - 1` random starts.
+    parameters. With hidden variables, it also makes short runs from `restarts - 1` random starts. The columns of
+    the variables in `hidden` are not read.
     """
     check_count("max_iterations", max_iterations, 0)
     check_count("restarts", restarts, 1)
@@ -92,6 +79,10 @@ def fit_source(
         if not (isinstance(value, Real) and 0 <= value < math.inf):
             raise DataError(f"{name} is {value!r}. Give a finite number that is 0 or more.")
     graphs, rng = _members(model), generator(seed)
+    for name in set(hidden or ()) - {name for graph in graphs for name in graph.all_variables}:
+        raise unknown_name(name, "variable", model.variables, "hidden")
+    visible = {name: variable for name, variable in model.variables.items() if name not in (hidden or ())}
+    source = open_source(rows, visible, weights, unknown=unknown)
     margins = measure(source)
     if absent := [name for name in source.variables if name not in margins]:
         notify(Notice(f"No row shows {listing(absent)}, so each was fitted as a hidden variable."))
@@ -104,13 +95,11 @@ def fit_source(
 
     def run(start: _Parameters, iterations: int) -> Fitted[_Parameters, _Totals]:
         steps = problem.expect, problem.maximise
-        return expectation_maximisation(
-            start, *steps, max_iterations=iterations, tolerance=tolerance, deadline=deadline, stop=show
-        )
+        return expectation_maximisation(start, *steps, max_iterations=iterations, tolerance=tolerance, stop=show)
 
     shares = (0.999 * model.weights + 0.001 / len(graphs)) if isinstance(model, Mixture) else np.ones(1)
     start = _Parameters([near_given(graph, margins, rng) for graph in graphs], shares)
-    trial, history = min(_TRIAL_ITERATIONS, max_iterations), ()
+    trial, history = min(_TRIAL_ITERATIONS, max_iterations), tuple[float, ...]()
     if restarts > 1 and (len(graphs) > 1 or graphs[0].all_variables.keys() - margins.keys()):
         best = run(start, trial)
         for _ in range(restarts - 1):
@@ -118,7 +107,7 @@ def fit_source(
             best = rival if rival.history[-1] > best.history[-1] + _CLEARLY_BETTER else best
         start, history = best.parameters, best.history[:-1]
     fitted = run(start, max_iterations - len(history))
-    if not fitted.converged and deadline == math.inf:
+    if not fitted.converged:
         notify(Notice(f"EM had not converged after {max_iterations:,} iterations. Raise max_iterations to go on."))
     return _rebuilt(model, replace(fitted, history=history + fitted.history), source)
 

@@ -4,6 +4,7 @@ With a column at each place, this is a hidden Chow-Liu tree. With one place, it 
 Gaussians. The continuous columns of a place regress on each other, with a regression for each hidden state.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -16,10 +17,13 @@ from cgpdg.engine.parts import ROOT_ENTRY, Block, Layer, Part
 from cgpdg.inference.runner import Runner
 from cgpdg.learning.expectation import Expected, Moments, expect
 from cgpdg.learning.recipes import WIDEST_BLOCK, Recipe
-from cgpdg.learning.survey import FAR, Survey, T
+from cgpdg.learning.survey import FAR, Survey
 from cgpdg.tables.coded import Coded
 from cgpdg.variables import Discrete, Variable
 
+_LINK_NOISE = 0.3
+# The imaginary rows that each hidden state borrows from its neighbours, by what they smooth.
+_LINK_ROWS, _LEAF_ROWS, _SCALE_ROWS = 6.0, 0.5, 5.0
 _TRACE = 0.1  # of a row: enough to keep an empty cluster in bounds
 
 
@@ -43,7 +47,7 @@ class HiddenTree:
 
 def plant(survey: Survey, recipe: Recipe, rng: np.random.Generator) -> HiddenTree:
     """A random member, fitted as if each hidden variable were a clustering of the rows by the columns near it."""
-    noise = np.triu(rng.normal(0, T["noise"], survey.information.shape), 1)
+    noise = np.triu(rng.normal(0, _LINK_NOISE, survey.information.shape), 1)
     strengths = (survey.information + 1 / survey.weights.sum()) * np.exp(noise + noise.T)
     places, parents, blocks = _places(strengths, recipe, survey)
     hidden, size = _hidden_names(len(places), survey.variables), recipe.size
@@ -52,10 +56,8 @@ def plant(survey: Survey, recipe: Recipe, rng: np.random.Generator) -> HiddenTre
     closeness = {-1: np.ones((1, 1))}
     for name, columns, parent in zip(hidden, places, parents, strict=True):
         # Each member favours other columns, as each tree of a forest does.
-        emphasis, favour = related[columns].max(axis=0), 0.01 + rng.gamma(T["gam"], 1 / T["gam"], len(columns))
-        emphasis[columns] = (
-            2 * T["own"] * np.sqrt(related[columns].max(axis=1) + 0.02) * (favour if len(columns) > 1 else 1)
-        )
+        emphasis, favour = related[columns].max(axis=0), 0.01 + rng.gamma(0.6, 1 / 0.6, len(columns))
+        emphasis[columns] = 3 * np.sqrt(related[columns].max(axis=1) + 0.02) * (favour if len(columns) > 1 else 1)
         labelled.column(name)[:], closeness[len(parts)] = survey.clusters(emphasis, size, rng)
         above, entry = (layers[parent], _by_state(parts[layers[parent]].n_nodes, size)) if layers else (-1, ROOT_ENTRY)
         uniform = np.full((entry.shape[1], size), 1 / size)
@@ -123,21 +125,19 @@ def _independent(members: list[int], parent: int, entry: Ints, labels: Ints, sur
 
 
 def maximise(tree: HiddenTree, expected: Expected, survey: Survey) -> HiddenTree:
-    """The M step. Each hidden state's parameters shrink toward what is typical of all the states."""
+    """The M step. Each hidden state's parameters shrink toward those of its neighbours."""
     parts: list[Part] = []
     for part, counts, moments in zip(tree.parts, expected.counts, expected.moments, strict=True):
         if isinstance(part, Block):
             parts.append(_chain(part, counts, moments, survey, tree.closeness[part.parent]))
             continue
         margin = tree.closeness[part.parent] @ counts + 0.5 * FAR
-        smoothed = counts + margin * (
-            (
-                T["hleaf"] + tree.recipe.merged * (T["leaf"] - T["hleaf"])
-                if part.variable in survey.margins
-                else T["link"]
-            )
-            / margin.sum(axis=1, keepdims=True)
-        )
+        imaginary = _LINK_ROWS
+        if part.variable in survey.margins:
+            # A column alone at its place is smoothed by the link above. One that shares its place is not.
+            shared = max(3.0, 0.8 * math.sqrt(counts.sum() / len(counts)))
+            imaginary = _LEAF_ROWS + tree.recipe.merged * (shared - _LEAF_ROWS)
+        smoothed = counts + margin * (imaginary / margin.sum(axis=1, keepdims=True))
         parts.append(replace(part, probabilities=smoothed / smoothed.sum(axis=1, keepdims=True)))
     return replace(tree, parts=parts)
 
@@ -152,11 +152,12 @@ def _chain(block: Block, counts: Floats, moments: Moments, survey: Survey, near:
     # A geometric mean over the neighbours, since a skewed column's widest state would swamp the rest.
     local = near * (counts + 1e-9)
     typical = np.exp(local @ np.log((squares + pooled) / (rows + 1)) / local.sum(axis=1, keepdims=True))
-    scales = np.sqrt((squares + T["nu0"] * typical) / (rows + T["nu0"]))
+    scales = np.sqrt((squares + _SCALE_ROWS * typical) / (rows + _SCALE_ROWS))
     standard = scatters / scales[:, :, None] / scales[:, None, :]
-    overall = _shrunk(standard.sum(axis=0), counts.sum(), np.eye(size), T["ident"] * size)
-    around = _shrunk(np.tensordot(near, standard, 1), near @ counts, overall, T["loc"] * size)
-    own = _shrunk(standard, np.maximum(counts - 1, 0.0), around, T["nu"] + T["nud"] * size)
+    # Correlations shrink in three stages: a state's to its neighbours', theirs to all states', and those to none.
+    overall = _shrunk(standard.sum(axis=0), counts.sum(), np.eye(size), size)
+    around = _shrunk(np.tensordot(near, standard, 1), near @ counts, overall, 10 * size)
+    own = _shrunk(standard, counts, around, 3 + 2 * size)
     factors = np.linalg.cholesky(own + 1e-9 * np.eye(size))
     stds = np.einsum("cjj->cj", factors)
     residuals = np.tril(np.linalg.inv(factors / stds[:, None, :])) * scales[:, :, None] / scales[:, None, :]

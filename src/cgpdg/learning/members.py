@@ -20,12 +20,13 @@ from cgpdg.learning.expectation import Expected
 from cgpdg.learning.hidden_trees import HiddenTree, maximise, plant
 from cgpdg.learning.recipes import Recipe, recipes_for
 from cgpdg.learning.source import Chunk, Source, pad
-from cgpdg.learning.survey import Survey, T
+from cgpdg.learning.survey import Survey
 from cgpdg.threads import parallel_map
 from cgpdg.variables import Variable
 
 SAMPLE_ROWS = 1 << 15
 _BATCH_ROWS = 2048
+_LEAST_STEPS, _EPOCHS = 9, 4
 _HELD_OUT_SHARE, _MOST_HELD_OUT, _ENOUGH_HELD_OUT = 0.2, 3000, 150
 _LEAST_SHARE = 0.08
 _MOST_GUESSED_STATES = 100
@@ -73,12 +74,11 @@ class Nursery:
         def step(tree: HiddenTree) -> tuple[Expected, float]:
             coded, weights = next(batches)
             new = tree.expect(coded, weights) * (self._chunk[1].sum() / weights.sum())
-            fresh = T.get("fresh", 0.5)
-            blend[:] = [blend[0] * (1 - fresh) + new * fresh if blend and len(self.batches) > 1 else new]
+            blend[:] = [(blend[0] + new) * 0.5 if blend and len(self.batches) > 1 else new]
             return blend[0], new.log_likelihood
 
         improve = partial(maximise, survey=self.survey)
-        steps = max(T["steps"], T.get("epochs", 4) * len(self.batches))
+        steps = max(_LEAST_STEPS, _EPOCHS * len(self.batches))
         start = plant(self.survey, recipe, rng)
         fitted = expectation_maximisation(
             start, step, improve, max_iterations=steps - 1, tolerance=-math.inf, deadline=deadline
@@ -148,14 +148,7 @@ def choose(
     if not trees:
         return Choice({recipes[0]: 1.0}, [])
     fitted = _stacked(logs, held_weights)
-    if T.get("v"):
-        print(
-            [
-                (r.merged, r.size, round(float(l), 2), round(float(w), 2))
-                for r, l, w in zip(recipes, logs.mean(1), fitted.parameters)
-            ]
-        )
-    kept = np.where(fitted.parameters >= _LEAST_SHARE, fitted.parameters, 0.0) ** T.get("sharpen", 1)
+    kept = np.where(fitted.parameters >= _LEAST_SHARE, fitted.parameters, 0.0)
     shares = {recipe: float(part / kept.sum()) for recipe, part in zip(recipes, kept, strict=True) if part}
     return Choice(shares, [tree for tree in trees if tree.recipe in shares], fitted.history)
 

@@ -22,7 +22,7 @@ from cgpdg.learning.hidden_trees import HiddenTree, maximise
 from cgpdg.learning.members import SAMPLE_ROWS, Choice, Nursery, choose, sample_of, subset
 from cgpdg.learning.recipes import Recipe, affordable_members
 from cgpdg.learning.source import Chunk, Source, open_source
-from cgpdg.learning.survey import Survey, T
+from cgpdg.learning.survey import Survey
 from cgpdg.tables.coded import Coded
 from cgpdg.threads import parallel_map
 from cgpdg.variables import Variable
@@ -85,7 +85,7 @@ def _learn(
     finished &= len(trees) == size
     n_rows = sample[0].n_rows
     whole = (Source(variables, nursery.batches), 1.0) if source.n_rows <= SAMPLE_ROWS else (source, scale)
-    for _ in range(T.get("passes", 2) if source.n_rows <= _MANY_ROWS else 1):
+    for _ in range(2 if source.n_rows <= _MANY_ROWS else 1):
         if not _has_time(trees, sample, source.n_rows, deadline):
             finished = False
             break

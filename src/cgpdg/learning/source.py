@@ -90,13 +90,13 @@ class _Partitioned(Source):
         self._sizes = np.array(list(map_partitions(partial(_size, self._coder), rows))).reshape(-1, 2)
 
     def _sum(self, function: Callable[[int, Coded, Floats], _R]) -> _R:
+        job = partial(_part_sum, self._coder, function)
+        firsts = np.cumsum([0, *self._sizes[:-1, 0]]).astype(int).tolist()
         if isinstance(self._rows, Stream):
-            return _added(function, (chunk for part in self._rows.frames() for chunk in self._coder(part)), 0)[0]
+            return reduce(lambda a, b: _merged([a, b]), map(job, self._rows.frames(), firsts))[0]
         import dask
 
-        job = dask.delayed(partial(_part_sum, self._coder, function), pure=False)
-        firsts = np.cumsum([0, *self._sizes[:-1, 0]]).astype(int).tolist()
-        totals = [job(part, first) for part, first in zip(self._rows.to_delayed(), firsts, strict=True)]
+        totals = list(map(dask.delayed(job, pure=False), self._rows.to_delayed(), firsts))
         # A fixed tree of additions gives the same digits on any cluster, and keeps few results in memory.
         while len(totals) > 1:
             totals = [dask.delayed(_merged)(totals[i : i + 8]) for i in range(0, len(totals), 8)]
@@ -168,7 +168,10 @@ def _merged(totals: list[list[_R]]) -> list[_R]:
 
 
 def _part_sum(coder: _Coder, function: Callable[[int, Coded, Floats], _R], rows: Any, start: int) -> list[_R]:
-    return _added(function, coder(rows), start)
+    try:
+        return _added(function, coder(rows), start)
+    except CellError as error:
+        raise CellError(start + error.row, error.column, error.cause) from None
 
 
 def _size(coder: _Coder, rows: Any) -> tuple[int, float]:

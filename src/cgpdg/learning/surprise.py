@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import entr, erfc, xlogy
 
 from cgpdg.arrays import Array, Floats
@@ -12,12 +13,17 @@ from cgpdg.engine.layout import MISSING
 from cgpdg.errors import DataError
 from cgpdg.inference.model import Model
 from cgpdg.inference.sheet import Sheet
+from cgpdg.learning.bayesian.parameters import generator
+from cgpdg.learning.columns import describe_columns
+from cgpdg.learning.mixtures import learn
 from cgpdg.tables.coded import Coded
-from cgpdg.tables.encoder import Unknown
+from cgpdg.tables.encoder import Table, Unknown
+from cgpdg.tables.frames import Frame
 from cgpdg.variables import Continuous, Discrete
 
 _NOTABLE = 0.01
 _MOST_NAMED = 3
+_FOLDS = 3
 
 
 class _Cells(NamedTuple):
@@ -31,20 +37,36 @@ class _Cells(NamedTuple):
     expected: Array
 
 
-def anomalies(model: Model, rows: Any, *, unknown: Unknown = "error") -> Any:
+def anomalies(rows: Any, model: Model | None = None, *, seed: int | None = 0, unknown: Unknown = "error") -> Any:
     """For each row, in the kind of table that came in: a `score`, and its surprising `cells` as text.
 
     The score sums each filled cell's surprise given the rest of its row, less what the model expects, in standard
     deviations. So it is near 0 for an ordinary row, whatever the units and however many cells are missing, and
     infinite for an impossible one. `cells` names up to three cells with a chance under 1%, and what was expected.
 
+    With no model, each third of the rows is judged by one learned from the others, so that no row vouches for itself.
+
     >>> import cgpdg
-    >>> anomalies(cgpdg.example("delivery"), {"Route": ["A", "A"], "Fuel": [5.2, 10.0]})["cells"].tolist()[0]
-    ''
+    >>> anomalies({"Route": ["A", "A"], "Fuel": [5.2, 10.0]}, cgpdg.example("delivery"))["cells"].tolist()
+    ['', 'Route=A (expected A-B); Fuel=10 (expected 5)']
     """
-    if not isinstance(model, Model):
-        raise DataError(f"The model is a {type(model).__name__}. Give a model first, such as cgpdg.learn(rows).")
-    table = model._table(rows, unknown)
+    if isinstance(rows, Model) or not isinstance(model, Model | None):
+        raise DataError("anomalies takes the rows first, and then a model if there is one.")
+    if model is not None:
+        table = model._table(rows, unknown)
+        scores, notes = _scored(model, table)
+        return table.frame.like({"score": scores, "cells": notes})
+    frame, variables = Frame(rows), describe_columns(rows).variables
+    columns = pd.DataFrame({str(name): frame.column(name) for name in frame.names if str(name) in variables})
+    folds = generator(seed).permutation(frame.n_rows) % _FOLDS
+    scores, notes = np.empty(frame.n_rows), np.empty(frame.n_rows, object)
+    for own in (folds == fold for fold in np.unique(folds)):
+        judge = learn(columns[~own], seed, types=variables, members=8)
+        scores[own], notes[own] = _scored(judge, judge._table(columns[own]))
+    return frame.like({"score": scores, "cells": notes})
+
+
+def _scored(model: Model, table: Table) -> tuple[Floats, Array]:
     scores, notes = np.empty(table.n_rows), np.full(table.n_rows, "", object)
     for start, coded in table.chunks():
         whole = model._answers(coded)[LOG_EVIDENCE]
@@ -57,11 +79,11 @@ def anomalies(model: Model, rows: Any, *, unknown: Unknown = "error") -> Any:
             variance[filled] += cells.variance
             for i in np.flatnonzero(cells.tail < _NOTABLE):
                 shown = _shown(model, name, column[filled[i]]), _shown(model, name, cells.expected[i], 4)
-                found.setdefault(filled[i], []).append((cells.tail[i], f"{label}={shown[0]} (expected {shown[1]})"))
+                found.setdefault(filled[i], []).append((-cells.excess[i], f"{label}={shown[0]} (expected {shown[1]})"))
         scores[start : start + coded.n_rows] = np.where(whole > -np.inf, excess / np.sqrt(variance), np.inf)
         for row, named in found.items():
             notes[start + row] = "; ".join(note for _, note in sorted(named)[:_MOST_NAMED])
-    return table.frame.like({"score": scores, "cells": notes})
+    return scores, notes
 
 
 def _judged(model: Model, rows: Coded, name: str, whole: Floats) -> _Cells:

@@ -20,23 +20,6 @@ _STATE_DISTANCE = np.float32(2.0)  # between two states, in the standard deviati
 FAR = 0.01
 """The least closeness of two clusters."""
 
-T = dict(
-    own=1.5,
-    noise=0.3,
-    leaf=3.0,
-    hleaf=0.5,
-    link=6.0,
-    nu=3.0,
-    nud=2.0,
-    nu0=5.0,
-    ident=1.0,
-    steps=9,
-    rel=0.5,
-    gam=0.6,
-    loc=10,
-    power=1.0,
-)
-
 
 class Survey:
     """What the starting points of all members share. Columns are known by their position in `variables`."""

@@ -1,0 +1,103 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cgpdg import Between, Categorical, DataError, DecisionGraph, Gaussian, Network, Notice, fit
+from cgpdg.learning.regression import regress
+from cgpdg.tables.partitions import Stream
+from tests import models
+from tests.oracle import Truth
+
+
+def holed(rows, share=0.25):
+    return rows.mask(np.random.default_rng(0).random(rows.shape) < share)
+
+
+def test_complete_rows_give_frequencies_and_least_squares():
+    graph = models.delivery().compile()
+    rows = graph.sample(400, seed=0)
+    fitted, own = fit(graph, rows, prior=0), rows[rows["Route"] == "A"]
+    slope, intercept = np.polyfit(own["Fuel"], own["Cost"], 1)
+    cost = fitted.query({"Route": "A", "Fuel": 3.0})["Cost"]
+    assert fitted.query()["Route"]["A"] == pytest.approx(len(own) / 400)
+    assert cost.mean == pytest.approx(intercept + 3 * slope)
+    assert cost.std == pytest.approx(np.std(own["Cost"] - slope * own["Fuel"]))
+    assert fitted.report.converged
+
+
+@pytest.mark.filterwarnings("ignore::cgpdg.Notice")
+@given(st.integers(0, 10**6), st.sampled_from([models.graph, models.mixture]), st.sampled_from([0, 0.5, 5]))
+def test_em_never_lowers_its_objective(seed, kind, prior):
+    rng = np.random.default_rng(seed)
+    model = kind(rng)
+    rows, weights = holed(model.sample(120, seed=seed)), rng.integers(4, size=120)
+    fitted = fit(model, rows, weights=weights, prior=prior, max_iterations=5, restarts=1)
+    assert np.diff(fitted.report.history).min() > -1e-8
+    used = weights > 0
+    assert fitted.report.scores["log_likelihood"] == pytest.approx(fitted.log_prob(rows[used]) @ weights[used])
+
+
+def test_the_likelihood_with_missing_cells_is_exact_and_at_a_maximum():
+    graph = models.delivery().compile()
+    rows = holed(graph.sample(150, seed=1))
+    fitted = fit(graph, rows, prior=0, tolerance=1e-10)
+    exact = sum(Truth(fitted, row.dropna().to_dict()).log_evidence for _, row in rows.iterrows())
+    assert fitted.report.scores["log_likelihood"] == pytest.approx(exact)
+    assert exact > graph.log_prob(rows).sum()
+
+
+def test_weights_are_repeats_and_a_stream_is_the_table():
+    graph = models.delivery().compile()
+    rows = holed(graph.sample(90, seed=2)).assign(w=np.arange(90) % 3)
+    expected = fit(graph, rows.loc[rows.index.repeat(rows["w"])].drop(columns="w")).report.history
+    for table in (rows, Stream(lambda: iter([rows[:7], rows[:0], rows[7:]]))):
+        np.testing.assert_allclose(fit(graph, table, weights="w").report.history, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("offset", [0, 1e7])
+def test_a_hidden_parent_leaves_a_symmetric_start(offset):
+    def two(intercept):
+        return Network({"H": Categorical([0, 1], [0.3, 0.7]), "X": Gaussian(intercept, 1.0, parents=["H"])}).compile()
+
+    start, rows = two([0, 1e-6]), two([offset - 3, offset + 3]).sample(1500, seed=0)[["X"]]
+    fitted = fit(DecisionGraph(start.variables, start.parts), rows, hidden={"H": [0, 1]})
+    means = sorted(fitted.query({"H": state})["X"].mean - offset for state in (0, 1))
+    assert means == pytest.approx([-3, 3], abs=0.15)
+
+
+def test_an_iteration_cap_is_not_convergence():
+    graph = models.delivery().compile()
+    with pytest.warns(Notice, match="had not converged"):
+        assert not fit(graph, holed(graph.sample(200, seed=0), 0.5), max_iterations=2).report.converged
+
+
+def test_a_row_that_the_given_graph_rules_out_still_counts():
+    graph = Network({"A": Categorical(["x", "y"], [1, 0])}).compile()
+    assert fit(graph, {"A": ["x", "y", "y", "y"]}, prior=0).query()["A"]["y"] == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        ({"Fuel": [Between(1, 2), 3.0]}, {}, "'Fuel' holds intervals"),
+        ({"Fuel": [1.0, 2.0]}, {"weights": [1, -1]}, "row 1, column 'weights'"),
+        ({"Fuel": [1.0, 2.0]}, {"weights": [0, 0]}, "weight is zero"),
+        ({"Fuel": []}, {}, "no rows"),
+        (Stream(lambda: iter([pd.DataFrame({"Route": [r]}) for r in ("A", "C")])), {}, "row 1, column 'Route'"),
+    ],
+)
+def test_bad_rows_are_named(rows, options, message):
+    with pytest.raises(DataError, match=message):
+        fit(models.delivery().compile(), rows, **options)
+
+
+def test_collinear_regressors_share_a_weight_and_an_empty_copy_is_finite():
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    d = np.column_stack([2 * x + noise, x, x])
+    moments = np.array([d.sum(axis=0), np.zeros(3)]), np.array([d.T @ d, np.zeros((3, 3))])
+    intercepts, weights, stds = regress(np.array([200.0, 0.0]), np.zeros((2, 3)), *moments, floor=0.01)
+    slope, intercept = np.polyfit(x, d[:, 0], 1)
+    np.testing.assert_allclose(weights, [[slope / 2] * 2, [0, 0]], atol=1e-4)
+    np.testing.assert_allclose([intercepts, stds], [[intercept, 0], [np.std(d[:, 0] - slope * x), 0.1]], atol=1e-8)

@@ -36,8 +36,8 @@ _HOMES = {
     "view.drawing": "plot",
     "view.explorer.server": "explore",
     "learning.sequences": "learn_hmm",
-    "formats": "load save",
-    "formats.uai": "read_uai_evidence",
+    "formats": "load read_uai_evidence save",
+    "learning.surprise": "anomalies",
     "examples": "example",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}

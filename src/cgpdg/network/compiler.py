@@ -45,7 +45,7 @@ class Compiler:
         scopes = [f.scope for f in factors.tables] + [
             (*o.scope, v) for o, v in zip(self.outlines, stand_ins, strict=True)
         ]
-        tables = [np.ascontiguousarray(f.table).reshape(f.table.shape) for f in factors.tables]
+        tables = [np.asarray(f.table, order="C") for f in factors.tables]
         strides = [stride // 8 for table in tables for stride in table.strides]
         self.product = Product(
             starts(map(len, scopes)),

@@ -117,6 +117,9 @@ class Factors:
 
     def add_table(self, scope: Sequence[int], table: Floats, child: int = -1) -> None:
         """Add a table, without the axes of length 1, on which it does not depend."""
+        if 1 not in table.shape:
+            self.tables.append(Factor(tuple(scope), table, child))
+            return
         kept = [axis for axis, v in enumerate(scope) if table.shape[axis] > 1 or v == child]
         self.tables.append(
             Factor(tuple(scope[axis] for axis in kept), table.reshape([table.shape[a] for a in kept]), child)

@@ -28,7 +28,7 @@ _T = TypeVar("_T")
 
 _COMPILE = 50e-9  # for each table entry
 _ABSORBED = 6e-9  # the same, where the graph is the posterior and is not stored
-_RUN = 12e-9  # for each edge and tile
+_RUN, _RUN_OUT_OF_CACHE, _CACHED_EDGES = 12e-9, 30e-9, 1e6  # for each edge and tile
 _PLAN, _PLAN_PER_VARIABLE = 4e-4, 5e-6
 _SMALL = 8  # a model whose compilation costs no more than so many plans is always compiled whole
 _PROBES = 8  # rows whose plans stand for the rest
@@ -125,22 +125,22 @@ class Planner:
 
     def _whole_cost(self, n_rows: int) -> float:
         if self._whole is not None:
-            return self._whole.runners[0].circuit.cost * _RUN * padded(n_rows) / WIDTH
+            return _running(self._whole.runners[0].circuit.cost, n_rows)
         # Merging and a better order leave about a third of the entries.
         compiling = max(self._cost(self.whole_plan, 0) - self._spent, 0)
-        return compiling + self.whole_plan.size / 3 * _RUN * padded(n_rows) / WIDTH
+        return compiling + _running(self.whole_plan.size / 3, n_rows)
 
     def _cost(self, plan: Plan | None, n_rows: int) -> float:
         if plan is None:
             return 0.0
-        if 16 * plan.size > memory_limit() and plan.improve(0.1).memory > memory_limit():
+        if 16 * plan.size > memory_limit() and plan.memory > memory_limit():
             return math.inf
         # A small model ignores what it has at hand, so that a repeated call repeats every digit.
         at_hand = plan is self._latest[0] and not self._is_small
         compiling = 0 if at_hand else self._plan_cost + plan.size * _COMPILE
         if self._whole is not None and n_rows:
             return compiling + 1.5 * self._whole_cost(n_rows) * plan.first_size / self.whole_plan.first_size
-        return compiling + plan.size / 2 * _RUN * padded(n_rows) / WIDTH
+        return compiling + _running(plan.size / 2, n_rows)
 
     def _solver_for(self, plan: Plan | None, n_rows: int) -> Solver:
         latest_plan, solver = self._latest
@@ -169,7 +169,8 @@ class Planner:
             if not (coded.n_rows == 1 and self._read_off(coded, sheet, out[:, offset])):
                 self.solver(coded, sheet.targets).marginals(coded, sheet, out, offset)
         except TooLargeError:
-            if len(sheet.targets) < 2 or self._cost(self._relevance.plan(coded, ()), 1) == math.inf:
+            least = self._relevance.plan(coded, ()) if len(sheet.targets) > 1 else None
+            if least is None or least.improve().memory > memory_limit():
                 raise
             names, columns = list(sheet.targets), slice(offset, offset + coded.n_rows)
             for half in (names[: len(names) // 2], names[len(names) // 2 :]):
@@ -238,6 +239,10 @@ class Planner:
             at_point, log_density = regression.log_value(columns)
             matches, logs = matches + at_point, logs + log_density
         out[MATCHES, complete], out[LOG_EVIDENCE, complete] = matches, logs - self.log_partition
+
+
+def _running(edges: float, n_rows: int) -> float:
+    return edges * (_RUN if edges < _CACHED_EDGES else _RUN_OUT_OF_CACHE) * padded(n_rows) / WIDTH
 
 
 def _possible(result: _T | None) -> _T:

@@ -58,7 +58,7 @@ def in_memory(net, rows):
     expected = net.log_prob(rows)
     for label, convert in (
         ("pandas, categories", lambda: rows),
-        ("pandas, text", lambda: rows.astype({name: "string[pyarrow]" for name in rows.select_dtypes("category")})),
+        ("pandas, text", lambda: rows.astype(dict.fromkeys(rows.select_dtypes("category"), "string[pyarrow]"))),
         ("Polars, text", lambda: pl.from_pandas(rows).cast({pl.Categorical: pl.String})),
     ):
         table = convert()
@@ -73,7 +73,7 @@ def on_the_command_line(net, model, rows, folder):
     """The seconds of whole processes, from a file to a file."""
     for suffix, write in (("csv", pl.DataFrame.write_csv), ("parquet", pl.DataFrame.write_parquet)):
         source, output, runs = folder / f"rows.{suffix}", folder / f"out.{suffix}", 1 if len(rows) > 1000 else 2
-        write(pl.from_pandas(rows.assign(id=range(len(rows)))), source)
+        write(pl.from_pandas(rows), source)
         impute = least(MAIN, "impute", source, "--model", model, "-o", output, runs=runs)
         predict = least(MAIN, "predict", model, source, "-o", output, runs=runs)
         written = (pl.scan_csv if suffix == "csv" else pl.scan_parquet)(output).select("log_evidence").collect()
@@ -100,7 +100,7 @@ def interfaces(wanted, folder):
 def stream(folder):
     net, source, repeats = cgpdg.example("delivery"), folder / "long.csv", 20
     rows = networks.evidence(net, "random", STREAM_ROWS // repeats).round(3)
-    text = pl.from_pandas(rows.assign(id=1)).write_csv().encode()
+    text = pl.from_pandas(rows).write_csv().encode()
     with source.open("wb") as file:
         file.writelines([text, *[text.partition(b"\n")[2]] * (repeats - 1)])
     logs, filled = net.log_prob(rows), net.impute(rows)

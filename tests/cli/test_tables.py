@@ -56,7 +56,12 @@ def test_impute_leaves_cells_as_they_were_typed():
 
 def test_an_untidy_file_gives_the_same_answers():
     clean = cgpdg("predict", "delivery", written("Route,Fuel\nA,5.5\n,9.25\n"))
-    assert cgpdg("predict", "delivery", written("\ufeffTrips\r\n\r\nfuel ; route\r\n5,5; a\r\n;\r\n9,25;N/A")) == clean
+    assert cgpdg("predict", "delivery", written("\ufeffTrips\r\n\r\nfuel ; route\r\n5,5; a\r\n\r\n9,25;N/A")) == clean
+
+
+def test_a_row_with_every_cell_missing_gets_the_prior():
+    table = cgpdg("predict", "delivery", written("Route,Fuel\nA,\n,\n")).table()
+    assert table["Route=A"].tolist() == pytest.approx([1, 0.7])
 
 
 def test_impute_learns_a_model_and_keeps_a_missing_header_missing():

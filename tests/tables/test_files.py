@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import cgpdg
 from cgpdg import Categorical, Gaussian, Network, read_table
-from cgpdg.tables import records, source
+from cgpdg.tables import cells, records, source
 from cgpdg.tables.files import stream_table, write_table
 from tests.tables.workbooks import write_workbook
 
@@ -37,8 +37,8 @@ def saved(tmp_path):
 def either_reader(request, monkeypatch):
     """Small files go through the reader of large ones too, in many batches."""
     if request.param == "by block":
-        monkeypatch.setattr(source, "_SMALL_FILE", 0)
-        monkeypatch.setattr(source, "_HEAD_ROWS", 8)
+        monkeypatch.setattr(cells, "_SMALL_FILE", 0)
+        monkeypatch.setattr(cells, "_HEAD_ROWS", 8)
         monkeypatch.setattr(records, "LONGEST_LINE", 200)
 
 
@@ -65,7 +65,7 @@ UNTIDY = {
     "cr": lambda text: text.replace("\n", "\r"),
     "mixed line ends": lambda text: text.replace("3\n", "3\r\n"),
     "no last line end": str.rstrip,
-    "blank rows": lambda text: "\n\n" + text.replace("3\n", "3\n\n,,\n") + "\n,,\n",
+    "blank rows": lambda text: "\n\n" + text.replace("3\n", "3\n\n") + "\n\n",
     "rows of spaces": lambda text: text.replace("12\n", "12\n  \n"),
     "title": lambda text: "Weights by town\n\n" + text,
     "padded title": lambda text: "Report 2024,,\n,,\n" + text,
@@ -146,9 +146,22 @@ def test_a_message_names_the_cause(text, message, saved, either_reader):
         read_table(saved(text))
 
 
+def test_bare_separators_are_missing_cells_among_gaps_and_else_blank_rows(saved, either_reader):
+    gappy = read_table(saved("a,b\n" + ",\nx,\n\n,1\n" * 40 + ",\n"))
+    assert gappy.isna().all(axis=1).tolist() == [True, False, False] * 40 + [True]
+    with pytest.raises(cgpdg.DataError, match="line 163, column 'b'"):
+        read_table(saved("a,b\n" + ",\nx,\n\n,1\n" * 40 + ",\n,one\n"))
+    with pytest.warns(cgpdg.Notice, match="bare separators were skipped") as notices:
+        full = read_table(saved(HEADER + BODY + ",,\n" + BODY * 30 + ",,\n,,\n"))
+    assert len(notices) == 1
+    pd.testing.assert_frame_equal(full, pd.concat([CLEAN] * 31, ignore_index=True))
+
+
 def test_a_single_column(saved):
     assert read_table(saved('word\na|b\n"x, y"\nz\n'))["word"].tolist() == ["a|b", "x, y", "z"]
-    assert read_table(saved('size\n"1,5"\n"2,5"\n""\n'))["size"].tolist()[:2] == [1.5, 2.5]
+    assert read_table(saved('size\n"1,5"\n"2,5"\n""\n'))["size"].fillna(0).tolist() == [1.5, 2.5, 0]
+    with pytest.warns(cgpdg.Notice, match="blank lines were skipped"):
+        assert len(read_table(saved("size\n1\n\n2\n"))) == 2
 
 
 def test_hints_settle_what_is_ambiguous(saved):
@@ -224,7 +237,8 @@ def test_with_a_model_states_stay_states_and_codes_keep_their_zeros(saved, eithe
 
 
 def test_every_chunk_of_a_stream_has_the_same_types(saved, tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "_BATCH_CELLS", 100)
+    for module in (source, cells):
+        monkeypatch.setattr(module, "BATCH_CELLS", 100)
     path = saved("a,b,c\n" + "1,,1\n" * 300 + "2.5,x,\n")
     write_table(read_table(path).astype({"c": "Int64"}), tmp_path / "rows.parquet")
     for file in (path, tmp_path / "rows.parquet"):

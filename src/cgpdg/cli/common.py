@@ -79,12 +79,13 @@ def open_joint_model(text: str | Path) -> "Model":
 
 def open_source(text: str | Path, model: Any = None) -> "Source":
     """A table file or the example table, open for reading. From now on, errors about cells name its lines."""
-    from cgpdg.tables import source
+    from cgpdg.tables import files
+    from cgpdg.tables.source import Hints
 
     path = Path(text)
     if str(text) == "penguins" and not path.is_file():
         path = Path(__file__).parent.parent / "examples" / "penguins.csv"
-    run.source = source.open_source(path, getattr(model, "variables", {}), source.Hints(**run.hints))
+    run.source = files.open_source(path, getattr(model, "variables", {}), Hints(**run.hints))
     return run.source
 
 

@@ -1,22 +1,27 @@
 """Tables read from files, whole or a chunk at a time, and written to them."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 import pyarrow as pa
 
+from cgpdg.errors import DataError, FileError
 from cgpdg.limits import check_memory
+from cgpdg.tables.cells import Cells
 from cgpdg.tables.kinds import column_types, typed, with_starts
 from cgpdg.tables.partitions import Stream
-from cgpdg.tables.source import Hints, Source, open_source
+from cgpdg.tables.records import Delimited, Workbook, reading
+from cgpdg.tables.source import Hints, Parquet, Source
 from cgpdg.tables.writer import write_table
+from cgpdg.variables import Variable
 
 if TYPE_CHECKING:
     from cgpdg.inference.model import Model
 
-__all__ = ["read_source", "read_table", "stream_source", "stream_table", "write_table"]
+__all__ = ["open_source", "read_source", "read_table", "stream_source", "stream_table", "write_table"]
 
 
 def read_table(
@@ -41,6 +46,26 @@ def read_table(
 def stream_table(path: str | os.PathLike[str], model: "Model | None" = None, hints: Hints | None = None) -> Stream:
     """The rows of `read_table` as frames of bounded size, with the same column types in each."""
     return stream_source(open_source(path, {} if model is None else model.variables, hints or Hints()))
+
+
+def open_source(path: str | os.PathLike[str], variables: Mapping[str, Variable], hints: Hints) -> Source:
+    """Open a table by what the file holds, whatever its extension."""
+    if not isinstance(path, str | os.PathLike):
+        raise FileError(f"A {type(path).__name__} is not a path. Give the name of a file.")
+    if hints.decimal not in (None, ".", ","):
+        raise DataError(f"{hints.decimal!r} is not a decimal mark. Give '.' or ','.")
+    path = Path(path).expanduser()
+    with reading(path):
+        if path.exists() and not path.is_file():
+            raise FileError(f"{path} is a folder or a pipe. Give a file, since a table is read more than once.")
+        with path.open("rb") as file:
+            magic = file.read(8)
+        if magic.startswith(b"PAR1\x15"):
+            return Parquet(path, variables, hints)
+        if magic.startswith(b"\xd0\xcf\x11\xe0"):
+            raise FileError(f"{path} is an old or password-protected workbook. Save it as xlsx or CSV.")
+        is_zip, is_gzip = magic.startswith(b"PK\x03\x04"), magic.startswith(b"\x1f\x8b")
+        return Cells(path, Workbook(path, hints.sheet) if is_zip else Delimited(path, is_gzip), variables, hints)
 
 
 def read_source(source: Source) -> pd.DataFrame:

@@ -166,13 +166,17 @@ def _check_workbook(path: Path) -> None:
     """A sheet is loaded whole, as the rectangle around its cells, however few they are, so that is measured first."""
     job, remedy = f"Opening {path}", "Save the table as CSV or Parquet"
     with zipfile.ZipFile(path) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise FileError(f"{path} is a zip file, but not an xlsx workbook. Unpack it, or save it as xlsx or CSV.")
         check_memory(8.0 * sum(part.file_size for part in archive.infolist()), job, remedy)
         for part in archive.namelist():
             xml = archive.read(part)
             if fault := re.search(rb't="e".{0,500}?v>(#(?!N/A)[A-Z0-9/]+[!?]?)<', xml):
                 notify(Notice(f"{path} has cells with errors, such as {fault[1].decode()}. They count as missing."))
-            places = re.findall(rb"""\sr=["']([A-Z]{1,7})(\d{1,10})["'][^<>]{0,500}(?<!/)>""", xml)
+            places = re.findall(rb"""\sr=["']([A-Z]{0,7})(\d{1,10})["'][^<>]{0,500}(?<!/)>""", xml)
             letters = max({column for column, _ in places}, key=lambda column: (len(column), column), default=b"")
             width = sum((letter - ord("@")) * 26**i for i, letter in enumerate(reversed(letters)))
+            if not width:  # cells need not say where they are
+                width = max(row.count(b"<c") + row.count(b":c") for row in xml.split(b"row"))
             height = max((int(row) for _, row in places), default=0)
             check_memory(float(width) * height * _WORKBOOK_BYTES_PER_CELL, job, remedy)

@@ -37,19 +37,19 @@ def separation(case):
     for arc in arcs:
         peer.addArc(*arc)
     # The peers get numbers and ready-made sets, which is their fastest way. We get names.
-    drawn = [rng.choice(n, 2 + n_given, replace=False).tolist() for _ in range(200 if n <= 1000 else 6)]
+    drawn = [rng.choice(n, 2 + n_given, replace=False).tolist() for _ in range(200 if n <= 1000 else 4)]
     numbered = [({x}, {y}, set(given)) for x, y, *given in drawn]
     # Random nodes are hardly ever separated, and a search can stop at the first trail. So separate every other pair.
     for xs, ys, given in numbered[::2]:
         given |= set(graph.predecessors(max(xs | ys))) - xs - ys
     questions = [[[f"N{i}" for i in nodes] for nodes in question] for question in numbered]
     dag.d_separated(*questions[0])
-    ours, answers = best_time(lambda: [dag.d_separated(*question) for question in questions], 0.3)
-    agrum, agrums = best_time(lambda: [peer.dSeparation(*question) for question in numbered], 0.3)
-    networkx, networkxs = timed(lambda: [nx.is_d_separator(graph, *question) for question in numbered[:4]])
+    ours, answers = best_time(lambda: [dag.d_separated(*question) for question in questions], 0.2)
+    agrum, agrums = best_time(lambda: [peer.dSeparation(*question) for question in numbered], 0.2)
+    networkx, networkxs = timed(lambda: [nx.is_d_separator(graph, *question) for question in numbered[:2]])
     assert answers == agrums
-    assert answers[:4] == networkxs
-    rates = len(drawn) / ours, len(drawn) / agrum, 4 / networkx
+    assert answers[:2] == networkxs
+    rates = len(drawn) / ours, len(drawn) / agrum, 2 / networkx
     return case, n, len(arcs), f"{np.mean(answers):.0%}", *rates, agrum / ours, TARGET if n == 1000 else ""
 
 

@@ -33,5 +33,5 @@ def run(wanted):
         print_table(
             "Reading a BIF file",
             ["Network", "MB", "cgpdg, ms", "pyAgrum, ms", "Ratio", "Target", "Our JSON, ms"],
-            (compare(name, Path(folder)) for name in TARGETS if not wanted or name in wanted),
+            (compare(name, Path(folder)) for name in TARGETS if wanted(name)),
         )

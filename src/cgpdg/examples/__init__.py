@@ -20,7 +20,7 @@ def example(name: str) -> Any:
     | `asia` | The chest clinic (Lauritzen and Spiegelhalter, 1988) |
     | `parity` | A decision graph of eight bits and their parity |
     | `lecture` | Four binary variables, from Eric Xing's lecture on directed graphical models |
-    | `casino` | The dishonest casino, a hidden Markov model (Durbin, Eddy, Krogh and Mitchison, 1998) |
+    | `casino` | The dishonest casino, a hidden Markov model, from the same lecture |
     | `penguins` | The Palmer penguins table (Gorman, Williams and Fraser, 2014; Horst, Hill and Gorman) |
 
     >>> round(example("delivery").query()["OnTime"]["no"], 5)

@@ -53,7 +53,7 @@ class Draft:
         self.variables: dict[str, Variable] = {}
         self._distributions: dict[str, Distribution] = {}
         self._lines: dict[str, int] = {}
-        self._entries = 0
+        self._entries = 0.0
 
     def declare(self, line: int, name: str, states: Sequence[State] | None) -> None:
         """Add a variable, which is continuous if it has no list of states."""
@@ -64,8 +64,7 @@ class Draft:
         except ModelError as error:
             raise LineError(line, f"Variable {name!r}: {error}") from None
         self._lines[name] = line
-        if states:
-            self.shape(line, [name], 6)  # the states themselves, since a file may give only their count
+        self._count(line, [name], 6 * len(states or ()))  # a file may give only the number of states
 
     def variable(self, line: int, name: str) -> Variable:
         """A variable that has been declared."""
@@ -86,10 +85,13 @@ class Draft:
     def shape(self, line: int, names: Sequence[str], copies: int = 1) -> tuple[int, ...]:
         """The shape of a table over some variables, counted toward the memory that all the tables take."""
         shape = self._sizes(line, names)
-        self._entries += copies * math.prod(float(size) for size in shape)
-        if self._entries > 1 << 16:
-            check_memory(32 * self._entries, f"The table over {listing(names)} at line {line}", "Use fewer parents")
+        self._count(line, names, copies * math.prod(map(float, shape)))
         return shape
+
+    def _count(self, line: int, names: Sequence[str], entries: float) -> None:
+        self._entries += entries
+        if entries > 1000:
+            check_memory(32 * self._entries, f"The table over {listing(names)} at line {line}", "Make it smaller")
 
     def _sizes(self, line: int, names: Sequence[str]) -> tuple[int, ...]:
         if len(names) > MOST_AXES:

@@ -14,6 +14,7 @@ from cgpdg.network.distributions import Categorical, Distribution, NoisyMax
 
 LINE_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _ROW = re.compile(rf'\s*+\(((?:[^()"]++|{LINE_STRING})*+)\)\s*+[:=]?([^;{{}}()]*+);')
+_PLAIN_ROWS = re.compile(r'(?:\s*+\([^()";]*+\)[^;]*+;)++')
 _VALUES = re.compile(r"\s*+[:=]?([^;{}]*+)")
 _NAME = re.compile(rf'{LINE_STRING}|[^\s,"]++')
 _STATES = re.compile(rf'\s*+\[\s*+([0-9]{{1,9}})\s*+\]\s*+[=:]?\s*+\{{((?:[^{{}}"]++|{LINE_STRING})*+)\}}')
@@ -52,7 +53,6 @@ class Rows:
         self._sizes = [len(draft.states(self._line, parent)) for parent in self._parents]
         self._keys = [keys(parent) for parent in self._parents]
         self._rows: dict[tuple[int, ...], int] = {}  # each configuration's place among the distinct rows
-        self._places: dict[str, int] = {}
         self._distinct: list[list[float]] = []
         self._default: int | None = None
         self._whole: Floats | None = None
@@ -60,25 +60,46 @@ class Rows:
         scanner.expect("{")
 
     def take_rows(self) -> bool:
-        """Take every keyed row that comes next. Large tables repeat their rows, so each is converted once."""
-        scanner, keys, rows, places, before = self._scanner, self._keys, self._rows, self._places, len(self._rows)
+        """Take every keyed row that comes next, and say whether there was one."""
+        scanner, before = self._scanner, len(self._rows)
+        self._take_plain_rows()
         while found := scanner.match(_ROW):
             key, values = found.groups()
-            words = names_in(key, len(keys))
+            words = names_in(key, len(self._keys))
             try:
-                configuration = tuple([positions[word] for positions, word in zip(keys, words, strict=True)])
+                configuration = tuple(positions[word] for positions, word in zip(self._keys, words, strict=True))
             except (KeyError, ValueError):
                 raise self._wrong_key(words) from None
-            if configuration in rows:
+            if configuration in self._rows:
                 raise LineError(scanner.line, f"{self.name!r} has the row ({key}) twice. Keep one.")
-            rows[configuration] = places[values] if values in places else self._place(values)
-        return len(rows) > before
+            self._rows[configuration] = self._place(values, scanner.line - values.count("\n"))
+        return len(self._rows) > before
+
+    def _take_plain_rows(self) -> None:
+        """Take a table's rows all at once, if they are unquoted and right. Otherwise leave them to go one by one."""
+        scanner, stride = self._scanner, len(self._keys) + 1
+        if self._distinct or not (run := _PLAIN_ROWS.match(scanner.text, scanner.position)):
+            return
+        keys, _, values = zip(*[row.partition(")") for row in run[0].split(";")[:-1]], strict=True)
+        words = "".join(keys).replace("(", " ( ").replace(",", " ").split()
+        if words[::stride] != ["("] * len(keys) or len(words) != stride * len(keys):
+            return
+        places = {text: i for i, text in enumerate(dict.fromkeys(values))}  # large tables repeat their rows
+        try:
+            columns = [list(map(known.__getitem__, words[j::stride])) for j, known in enumerate(self._keys, 1)]
+            distinct = [numbers(text.lstrip(" :"), 0) for text in places]
+        except (KeyError, LineError):
+            return
+        rows = dict(zip(zip(*columns, strict=True), map(places.__getitem__, values), strict=False))
+        if len(rows) == len(keys) and set(map(len, distinct)) == {len(self._states)}:
+            self._rows, self._distinct, scanner.position = rows, distinct, run.end()
 
     def take_default(self) -> None:
         """Take the row for every configuration that has none of its own."""
         if self._default is not None:
             raise LineError(self._scanner.line, f"{self.name!r} has two default rows. Keep one.")
-        self._default = self._place(self._values())
+        line = self._scanner.line
+        self._default = self._place(self._values(), line)
 
     def take_table(self) -> None:
         """Take a whole table, in which the variable itself changes slowest."""
@@ -140,16 +161,15 @@ class Rows:
         self._scanner.expect(";")
         return found[1] if found else ""
 
-    def _place(self, text: str) -> int:
-        row = numbers(text, self._scanner.line - text.count("\n"))
+    def _place(self, text: str, line: int) -> int:
+        row = numbers(text, line)
         if len(row) != len(self._states):
             raise LineError(
                 self._scanner.line,
                 f"this row of {self.name!r} has {len(row)} numbers. Give {len(self._states)}, one for each state.",
             )
-        self._places[text] = len(self._distinct)
         self._distinct.append(row)
-        return self._places[text]
+        return len(self._distinct) - 1
 
     def _wrong_key(self, words: Sequence[str]) -> LineError:
         line = self._scanner.line

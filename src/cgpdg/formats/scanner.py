@@ -43,6 +43,7 @@ class Scanner:
         self.text, self.position, self._marks = text, 0, marks
         self._token = re.compile(rf'\s*+({literals}|[^\s"{re.escape(marks)}]++|.|\Z)', re.DOTALL)
         self._counted, self._line = 0, line
+        self._peeked, self._next, self._next_end = -1, "", 0
 
     @property
     def line(self) -> int:
@@ -59,20 +60,21 @@ class Scanner:
 
     def take(self) -> str:
         """The next token, which is empty at the end of the file."""
-        found = self.match(self._token)
-        return found[1] if found else ""
+        token = self.peek()
+        self.position = self._next_end
+        return token
 
     def peek(self) -> str:
         """The next token, left in place."""
-        found = self._token.match(self.text, self.position)
-        return found[1] if found else ""
+        if self._peeked != self.position and (found := self._token.match(self.text, self.position)):
+            self._peeked, self._next, self._next_end = self.position, found[1], found.end()
+        return self._next
 
     def accept(self, token: str) -> bool:
         """Take the next token if it is this one, in any letter case."""
-        found = self._token.match(self.text, self.position)
-        if not found or found[1].lower() != token:
+        if self.peek().lower() != token:
             return False
-        self.position = found.end()
+        self.position = self._next_end
         return True
 
     def expect(self, token: str) -> None:
@@ -88,10 +90,11 @@ class Scanner:
 
     def until(self, closing: str) -> Iterator[None]:
         """Loop until a token closes the list or block that is being read."""
-        while not self.accept(closing):
-            if not self.peek():
+        while (token := self.peek()) != closing:
+            if not token:
                 raise self.unexpected("", repr(closing))
             yield
+        self.take()
 
     def skip_to(self, closing: str) -> None:
         """Take everything up to a closing token, passing over nested braces."""

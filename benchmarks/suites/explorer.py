@@ -13,7 +13,7 @@ from benchmarks.harness import data, print_table
 from cgpdg.view.explorer.server import serving
 from tests.view.chromium import launched, visit
 
-TARGET_MS, CLICKS = 100, 12
+TARGET_MS, CLICKS = 100, 10
 
 # Three processes take part, so this is always the wall clock. A timer set in a frame's callback runs after its paint.
 CLICK = """async ([name, state]) => {

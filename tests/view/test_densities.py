@@ -15,7 +15,7 @@ def curve(answer):
 
 
 def test_the_curve_is_the_mixture_and_not_one_gaussian():
-    x, y, masses = curve(models.delivery().query({"OnTime": "no"})["Fuel"])
+    x, y, masses, _ = curve(models.delivery().query({"OnTime": "no"})["Fuel"])
     expected = (1 - 0.6283488) * stats.norm(5, 1).pdf(x) + 0.6283488 * stats.norm(10, 1.2).pdf(x)
     np.testing.assert_allclose(y, expected, rtol=1e-6)
     assert masses == []
@@ -28,23 +28,30 @@ def test_narrow_peaks_and_point_masses_are_all_drawn():
             "X": Gaussian([1234.5, 0, 7, 7], [1e-4, 100, 0, 0], parents=["K"]),
         }
     )
-    x, y, masses = curve(net.query()["X"])
+    x, y, masses, _ = curve(net.query()["X"])
     assert max(y) == pytest.approx(0.1 * stats.norm(0, 1e-4).pdf(0), rel=1e-6)
     assert np.trapezoid(y, x) == pytest.approx(0.3, abs=0.01)
     assert masses == [(7, pytest.approx(0.7))]
 
 
 def test_an_interval_cuts_the_curve_sharply():
-    x, y, _ = map(np.array, curve(Network({"X": Gaussian(0, 1)}).query({"X": Between(0.5, 2)})["X"]))
+    x, y, *_ = map(np.array, curve(Network({"X": Gaussian(0, 1)}).query({"X": Between(0.5, 2)})["X"]))
     np.testing.assert_allclose(y, stats.truncnorm(0.5, 2).pdf(x), atol=1e-9)
     assert np.trapezoid(y, x) == pytest.approx(1, abs=1e-3)
 
 
 def test_an_interval_on_a_parent_skews_the_curve():
     net = Network({"X": Gaussian(0, 1), "Y": Gaussian(0, 0.2, {"X": 1}, ["X"])})
-    x, y, _ = curve(net.query({"X": Between(low=0)})["Y"])
+    x, y, *_ = curve(net.query({"X": Between(low=0)})["Y"])
     np.testing.assert_allclose(y, stats.skewnorm(1 / 0.2, scale=np.hypot(1, 0.2)).pdf(x), atol=1e-9)
     assert np.trapezoid(y, x) == pytest.approx(1, abs=0.01)
+
+
+def test_a_spike_and_a_long_tail_do_not_flatten_the_rest():
+    shares, fare = Categorical(range(3), [0.3, 0.695, 0.005]), Gaussian([8, 30, 5000], [0.01, 10, 500], parents=["K"])
+    x, y, _, top = curve(Network({"K": shares, "Fare": fare}).query()["Fare"])
+    assert max(x) < 200
+    assert top < max(y) / 20
 
 
 @given(models.generators)
@@ -52,7 +59,7 @@ def test_a_curve_holds_nearly_all_the_probability(rng):
     model = models.degenerate_network(rng)
     for name, answer in model.query().items():
         if isinstance(model.variables[name], Continuous):
-            x, y, masses = curve(answer)
+            x, y, masses, _ = curve(answer)
             assert np.trapezoid(y, x) + sum(p for _, p in masses) == pytest.approx(1, abs=0.02)
 
 

@@ -75,7 +75,7 @@ def _densities(axes: "Axes", answer: ContinuousAnswer, before: ContinuousAnswer 
     densities = [Density(some) for some in (before, answer) if some]
     low, high = shared_range(*densities)
     curves = [density.curve(low, high, 300) for density in densities]
-    top = max(max(curve.y, default=0.0) for curve in curves) or 1.0
+    top = max(curve.top for curve in curves) or 1.0
     if before:
         _curve(axes, curves[0], top, style.PRIOR, opacity=1.0)
     _curve(axes, curves[-1], top, colour, opacity=0.25)
@@ -97,11 +97,12 @@ def draw_sequence(decoding: Decoding, columns: Mapping[str, tuple[Variable, Arra
 
     Several sequences lie end to end, with a line between them.
     """
-    states, codes = decoding.states, decoding._by_step
+    states, codes, n_columns = decoding.states, decoding._by_step, len(columns)
     columns, n_steps = dict(list(columns.items())[:_MOST_COLUMNS]), min(len(codes), _MOST_STEPS)
     if not n_steps:
         raise DataError("The sequence has no steps. Give one with at least one row.")
     title = "The likeliest path" + f": the first {n_steps:,} of {len(codes):,} steps" * (n_steps < len(codes))
+    title += f", over the first {len(columns)} of {n_columns:,} columns" * (len(columns) < n_columns)
     heights = [1.3] * len(columns) + [min(0.3 * len(states), 3.0)] + [1.0] * (smoothed is not None)
     figure = _figure(9, sum(heights) + 1, title)
     panels = [_plain(a) for a in figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False).flat]

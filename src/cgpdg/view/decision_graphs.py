@@ -1,6 +1,6 @@
 """A decision graph as the paper draws it: a row of nodes for each variable, and edges labelled with states."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,15 +29,18 @@ def draw_nodes(
     captions = [f"Flow given {style.findings(given)}." if given else "Flow with no evidence." * with_flow, note]
     length = 10 if graph.n_nodes <= MOST_NODES else 5
     rows = {name: _Row(graph, name, f"v{i}", length) for i, name in enumerate(shown.names)}
-    is_crowded = any(len(row.drawn) * len(row.states) > 8 for row in rows.values())
-    drawing = new_graph(" ".join(filter(None, captions)), nodesep=0.2, ranksep=1.0 if is_crowded else 0.4)
+    n_edges = Counter[str]()
+    for parent, _ in shown.arcs:
+        n_edges[parent] += len(rows[parent].drawn) * max(len(rows[parent].states), 1)
+    is_crowded = max(n_edges.values(), default=0) > 8
+    drawing = new_graph(" ".join(filter(None, captions)), nodesep=0.2, ranksep=0.8 if is_crowded else 0.4)
     for name, row in rows.items():
         seen = style.finding(given[name]) if given and name in given else ""
         colour = style.OBSERVED_FILL if seen else style.PANEL
         box = drawing.add_subgraph(name=f"cluster_{row.key}", label="", style="filled,rounded", color=colour, margin=8)
         line = box.add_subgraph(name=f"line_{row.key}", rank="same")
         row.add_nodes(line, with_flow, name in hidden)
-        # The title is the first node of its row, where no edge crosses it.
+        # The title is a node of its row, where no edge crosses it.
         nodes, title = line.nodes(), label(f"<b>{text(name)}</b>", *[text(seen)] * bool(seen))
         line.add_node(row.key, label=title, shape="plain")
         line.add_edges_from([(row.key, node) for node in nodes], style="invis", weight=1)
@@ -128,8 +131,10 @@ class _Row:
         if len(terms) > _MOST_LINES:
             terms[_MOST_LINES - 1 :] = [f"+ {len(terms) - _MOST_LINES + 1:,} more terms"]
         intercept, std = block.intercepts[node, self.member], block.stds[node, self.member]
-        first = " ".join([style.number(intercept, std), *terms[:1]]).removeprefix("0 + ")
-        return [text(line, limit=40) for line in [f"μ = {first}", *terms[1:], f"σ = {style.number(std)}"]]
+        first = style.number(intercept, std)
+        if terms and len(first + terms[0]) < 16:
+            first = f"{first} {terms.pop(0)}".removeprefix("0 + ")
+        return [text(line, limit=40) for line in [f"μ = {first}", *terms, f"σ = {style.number(std)}"]]
 
 
 def _some(states: Sequence[object], n_states: int) -> str:

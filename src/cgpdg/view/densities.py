@@ -10,7 +10,7 @@ from cgpdg.inference.components import Components
 from cgpdg.inference.truncation import Truncated
 
 _REACH = 4.0  # standard deviations
-_TAIL = 0.001  # the probability that a picture may leave out at each end
+_TAIL, _LONG_TAIL = 0.001, 0.01  # the probability that a picture may leave out at each end
 _UNSEEN = 1e-6  # the lightest components, which weigh this much together, would not colour a pixel
 _MOST_PEAKS = 12
 
@@ -21,6 +21,8 @@ class Curve(NamedTuple):
     x: list[float]
     y: list[float]
     masses: list[tuple[float, float]]
+    top: float
+    """The height to make room for. A spike as thin as a line runs past it, and does not flatten all else."""
 
 
 class Density:
@@ -44,7 +46,7 @@ class Density:
     def curve(self, low: float, high: float, n_points: int = 120) -> Curve:
         """The density over a range."""
         if not len(self._lefts):
-            return Curve([], [], self._masses)
+            return Curve([], [], self._masses, 0.0)
         is_narrow = self._rights - self._lefts < 24 * (high - low) / n_points
         heaviest_first = np.argsort(-self._smooth.weights[:, 0])
         peaks = heaviest_first[(is_narrow | (self._smooth.noises[:, 0] == 0))[heaviest_first]][:_MOST_PEAKS]
@@ -52,7 +54,10 @@ class Density:
         steps = np.r_[-0.5, -1e-6, 1e-6, np.linspace(0, 1, 25)[1:-1], 1 - 1e-6, 1 + 1e-6, 1.5]
         extra = self._lefts[peaks, None] + (self._rights - self._lefts)[peaks, None] * steps
         x = np.union1d(np.linspace(low, high, n_points), extra[(extra > low) & (extra < high)])
-        return Curve(x.tolist(), _at(self._smooth, x).pdf(x).tolist(), self._masses)
+        y, width = _at(self._smooth, x).pdf(x), (high - low) / 40
+        areas = np.r_[0, np.cumsum(np.diff(x) * (y[1:] + y[:-1]) / 2)]
+        blurred = (np.interp(x + width, x, areas) - areas) / width
+        return Curve(x.tolist(), y.tolist(), self._masses, float(min(y.max(), 3 * blurred.max())))
 
     def distance(self, other: "Density") -> float:
         """About the widest gap between two distribution functions, which serves to rank variables."""
@@ -70,8 +75,11 @@ class Density:
         low, high = self._lefts.min(), self._rights.max()
         for _ in range(2):  # the second pass refines a grid that a far, light component has stretched
             x = np.linspace(low, high, 48)
-            first, last = np.searchsorted(_at(self._rough, x).cdf(x), [_TAIL, total - _TAIL])
-            low, high = x[max(first - 1, 0)], x[min(last, len(x) - 1)]
+            levels = [_TAIL, total * _LONG_TAIL, total * (1 - _LONG_TAIL), total - _TAIL]
+            places = np.searchsorted(_at(self._rough, x).cdf(x), levels) - [1, 1, 0, 0]
+            low, inner_low, inner_high, high = x.take(places, mode="clip")
+        reach = 0.2 * (inner_high - inner_low)
+        low, high = max(low, inner_low - reach), min(high, inner_high + reach)
         is_inside = low < most and least < high
         return [float(max(low, least)), float(min(high, most))] if is_inside else [float(low), float(high)]
 

@@ -165,8 +165,12 @@ def _sparkline(curve: Curve, low: float, high: float, colour: str) -> bytes:
     def point(x: float, share: float) -> str:
         return f"{(x - low) / (high - low) * _WIDTH:.1f} {_HEIGHT - 1 - share * (_HEIGHT - 4):.1f}"
 
-    top = max(curve.y, default=0.0) or 1.0
-    outline = [point(low, 0), *(point(x, y / top) for x, y in zip(curve.x, curve.y, strict=True)), point(high, 0)]
+    top = curve.top or 1.0
+    outline = [
+        point(low, 0),
+        *(point(x, min(y / top, 1)) for x, y in zip(curve.x, curve.y, strict=True)),
+        point(high, 0),
+    ]
     stems = "".join(f"M{point(value, 0)}L{point(value, probability)}" for value, probability in curve.masses)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{_HEIGHT}" stroke="{colour}">'

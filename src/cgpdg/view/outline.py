@@ -1,6 +1,5 @@
 """Which variables a model joins, and the neighbourhood of them that fits in one picture."""
 
-import itertools
 import math
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
@@ -43,9 +42,7 @@ class Outline:
             forest = thing.forest
             return cls(tuple(forest), tuple((parent, name) for name, parent in forest.items() if parent is not None))
         if isinstance(thing, MarkovNetwork):
-            pairs = (pair for scope, _ in thing.factors for pair in itertools.combinations(sorted(scope), 2))
-            edges = tuple(dict.fromkeys(pairs))
-            return cls(tuple(thing.variables), edges, frozenset(edges))
+            return cls(tuple(thing.variables), tuple(thing.edges), frozenset(thing.edges))
         return cls(tuple(thing.variables))
 
     @cached_property

@@ -34,7 +34,7 @@ def _size(name: str, variable: Variable | None) -> tuple[int, int]:
     longest = max(_width(str(state)) for state in variable.states)
     # Half of a further row shows that the list scrolls.
     rows = len(variable.states) if len(variable.states) <= _MOST_STATES else _MOST_STATES - 0.5
-    return min(max(_width(name) + 24, longest + 68, 132), 232), round(_HEADER + rows * _STATE + _FOOT)
+    return min(max(_width(name) + 24, longest + 70, 132), 232), round(_HEADER + rows * _STATE + _FOOT)
 
 
 def _width(text: str) -> int:

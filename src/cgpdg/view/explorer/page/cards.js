@@ -1,8 +1,9 @@
 // One card for each variable: bars for a discrete one, a density for a continuous one.
 
-import { element, shape } from "./dom.js";
+import { element, shape, write } from "./dom.js";
 
 const PLOT = { width: 210, height: 58, base: 56, axis: 16 };
+const [MOST_ROWS, ROW_HEIGHT] = [8, 22]; // as in layout.py
 
 class Card {
   /** `choose(values)` records what the user picked, and `verb()` says whether that is seen or done. */
@@ -23,7 +24,7 @@ class Card {
     this.finding = finding;
     this.element.dataset.verb = finding?.verb ?? "";
     this.element.classList.toggle("clash", clashes);
-    this.badge.textContent = { see: "seen", do: "set" }[finding?.verb] ?? "";
+    write(this.badge, { see: "seen", do: "set" }[finding?.verb] ?? "");
   }
 }
 
@@ -44,11 +45,13 @@ export class DiscreteCard extends Card {
       const [prior, bar, text] = ["prior", "bar", "percent"].map((className) => element("span", { className }));
       const label = element("span", { className: "label", title: state }, state);
       const button = element("button", { className: "state", tabIndex: i ? -1 : 0 }, prior, bar, label, text);
+      button.ariaPressed = false;
       button.onclick = (event) => this.pick(state, event.shiftKey || event.ctrlKey || event.metaKey);
       button.onkeydown = (event) => this.press(event, i);
       return { button, prior, bar, text };
     });
-    this.element.append(element("div", { className: "states" }, ...this.rows.map((row) => row.button)));
+    this.list = element("div", { className: "states" }, ...this.rows.map((row) => row.button));
+    this.element.append(this.list);
   }
 
   pick(state, adding) {
@@ -74,16 +77,23 @@ export class DiscreteCard extends Card {
   }
 
   mark(finding, clashes) {
+    if (!finding && !this.finding) return;
     super.mark(finding, clashes);
     this.rows.forEach((row, i) => (row.button.ariaPressed = Boolean(finding?.values.includes(this.states[i]))));
   }
 
   show({ probabilities, prior, texts }) {
     this.rows.forEach((row, i) => {
+      // Each bar that glides costs the browser a layer, so one that hardly moves just jumps.
+      row.bar.classList.toggle("gliding", Math.abs(probabilities[i] - parseFloat(row.bar.style.scale)) > 0.04);
       row.bar.style.scale = `${probabilities[i]} 1`;
       row.prior.style.scale = `${prior[i]} 1`;
-      row.text.textContent = texts[i];
+      write(row.text, texts[i]);
     });
+    if (this.rows.length > MOST_ROWS && !this.list.matches(":hover, :focus-within")) {
+      // A list that scrolls shows its likeliest state, unless the user is in it.
+      this.list.scrollTop = (probabilities.indexOf(Math.max(...probabilities)) - 3) * ROW_HEIGHT;
+    }
   }
 }
 
@@ -124,7 +134,7 @@ export class ContinuousCard extends Card {
   show({ range, curve, prior, text }) {
     const [low, high] = (this.range = range);
     const x = (value) => ((value - low) / (high - low)) * PLOT.width;
-    const top = Math.max(...curve.y, ...prior.y) || 1;
+    const top = Math.max(curve.top, prior.top) || 1;
     const axis = ticks(low, high).map((tick) => shape("text", { x: x(+tick), y: PLOT.height + 10 }, tick));
     this.plot.replaceChildren(
       drawn(prior, x, top, "prior"),
@@ -138,7 +148,7 @@ export class ContinuousCard extends Card {
 
 /** A density, and a stem for each point mass, whose full height is a probability of 1. */
 function drawn(curve, x, top, className) {
-  const y = (share) => PLOT.base - share * (PLOT.base - 5);
+  const y = (share) => PLOT.base - Math.min(share, 1.1) * (PLOT.base - 5);
   const line = curve.x.map((value, i) => `${x(value).toFixed(2)} ${y(curve.y[i] / top).toFixed(2)}`).join("L");
   const group = shape("g", { class: className });
   if (line) {

@@ -8,6 +8,11 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+/** Set an element's text. Writing the same text again would have the browser lay it out again. */
+export function write(target, text) {
+  if (target.textContent !== text) target.textContent = text;
+}
+
 export function shape(tag, attributes = {}, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);

@@ -12,6 +12,7 @@ function takeBack(finding, properties, text) {
 }
 
 export function showFindings(findings, clashing, find) {
+  document.body.classList.toggle("informed", findings.length > 0);
   byId("hint").hidden = findings.length > 0;
   byId("clear").hidden = !findings.length;
   const items = findings.map((finding) =>

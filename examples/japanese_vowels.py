@@ -26,7 +26,9 @@ def read(path):
 
 training, test = read(sys.argv[1]), read(sys.argv[2])
 speakers = np.repeat(range(9), TRAINING_COUNTS)[training["utterance"]]
-models = [cgpdg.learn_hmm(steps, by="utterance", **LEFT_TO_RIGHT) for _, steps in training.groupby(speakers)]
+models = [
+    cgpdg.learn_hmm(steps, by="utterance", restarts=3, **LEFT_TO_RIGHT) for _, steps in training.groupby(speakers)
+]
 
 guesses = np.argmax([hmm.log_prob(test, by="utterance") for hmm in models], axis=0)
 print(f"{(guesses == np.repeat(range(9), TEST_COUNTS)).sum()} of {len(guesses)} test utterances get the right speaker")

@@ -149,6 +149,12 @@ def test_a_state_that_is_never_reached_keeps_its_parameters():
     assert (fitted.emissions["x"].intercept[1], fitted.emissions["x"].std[1]) == (5, 2)
 
 
+def test_forgetting_by_gets_a_notice():
+    table = LEVELS.sample(20, seed=0, sequences=3).drop(columns="state")
+    with pytest.warns(cgpdg.Notice, match="not used: 'sequence'"):
+        learn_hmm(table, 1, by="sequence").log_prob(table)
+
+
 def test_the_same_seed_gives_the_same_model():
     table = LEVELS.sample(200, seed=3)[["x"]]
     first, second = (learn_hmm(table, 4, seed=7, restarts=4, max_iterations=5) for _ in range(2))

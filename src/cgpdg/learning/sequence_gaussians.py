@@ -14,7 +14,7 @@ from cgpdg.sequence.steps import Steps
 from cgpdg.variables import Continuous
 
 _UNVISITED = 1e-12
-_PROBE_ROWS = 2048
+_PROBE_ROWS = 1024
 _GROUP_NUMBERS = 1 << 14
 _NONE = -1  # pads a small family, and picks a 0 that is put after the real numbers
 
@@ -73,12 +73,12 @@ class Regressions:
 
 def _floor(hmm: HMM, name: str, column: Floats) -> float:
     """The least variance of a column, from its resolution and its spread in rows from all over the table."""
-    variable, probe = hmm.variables[name], column[:: 1 + len(column) // _PROBE_ROWS]
+    variable, seen = hmm.variables[name], column[~np.isnan(column)] if np.isnan(column.min()) else column
     assert isinstance(variable, Continuous)
-    if np.isnan(probe).any() or probe.min() == probe.max():
-        probe = column[~np.isnan(column)]
-    if not len(probe):
+    if not len(seen):
         return variance_floor(variable, 0.0)
+    probe = seen[:: 1 + len(seen) // _PROBE_ROWS]
+    probe = seen if probe.min() == probe.max() else probe
     # The median keeps one wild value from raising the floor of every state.
     spread = float(np.median(np.square(probe - np.median(probe))) or probe.var())
     return variance_floor(Continuous(step=variable.step or summarise(probe, name).step), spread)

@@ -72,7 +72,7 @@ def learn_hmm(
         raise DataError(f"covariance={covariance!r} is not an option. Use 'full' or 'diagonal'.")
     by = None if by is None else find_column(frame, by, "by")
     known_column = find_column(frame, known, "known") if isinstance(known, str) else None
-    emissions, left_out = _blank_emissions(rows, types, covariance == "full", [by, known_column])
+    emissions, left_out = _blank_emissions(rows, types, covariance == "full", by, known_column)
     labels = [] if known is None else _labels(known if known_column is None else frame.column(known_column))
     choosing = isinstance(states, str) and spelling(states) == "bic"
     if choosing and not (start is None and transition is None):
@@ -192,7 +192,7 @@ def _bic(hmm: HMM) -> float:
 
 
 def _blank_emissions(
-    rows: Any, types: Types | None, linked: bool, skip: list[Any]
+    rows: Any, types: Types | None, linked: bool, by: Any, known: Any
 ) -> tuple[dict[str, Emission], dict[str, str]]:
     """A distribution of the right kind for each column, and the columns that are left out."""
     counts = []
@@ -201,7 +201,7 @@ def _blank_emissions(
         types = {**_declared(Frame(rows), types), **types}
         counts = [name for name, kind in types.items() if spelling(kind) in ("count", "counts", "poisson")]
         types = {**types, **dict.fromkeys(counts, "continuous")}
-    columns = describe_columns(rows, types, skip=[str(label) for label in skip if label is not None])
+    columns = describe_columns(rows, types, skip=[str(label) for label in (by, known) if label is not None])
     matcher, emissions = Matcher(columns.variables), dict[str, Emission]()
     counted = {matcher.find(name) for name in counts}
 
@@ -215,7 +215,8 @@ def _blank_emissions(
 
     for position, (name, variable) in enumerate(columns.variables.items()):
         emissions[name] = blank(position, variable)
-    return emissions, columns.left_out
+    # A later call that forgets `by` should hear that its column went unused.
+    return emissions, {name: reason for name, reason in columns.left_out.items() if name != str(by)}
 
 
 def _declared(frame: Frame, types: Types) -> dict[str, list[State]]:

@@ -29,13 +29,13 @@ def log_of(probabilities: Floats) -> Floats:
 
 
 class Lookup(NamedTuple):
-    """A discrete column's log likelihoods, `table[index[slot], state]`.
+    """A discrete column's log likelihoods, `table[entries[slot], state]`.
 
     The table has a row for each value, then for each vague cell, and last for a missing one. A vague cell's
     posterior is `shares[cell, state, value]`.
     """
 
-    index: Ints
+    entries: Ints
     table: Floats
     shares: Floats
 
@@ -85,7 +85,7 @@ class Emitter:
             logs.fill(0.0)
         for position, (name, probabilities) in enumerate(self.tables.items()):
             lookup = Lookup.of(coded, name, probabilities)
-            densities.look_up(lookup.table, lookup.index, logs, bool(position or self.gaussians))
+            densities.look_up(lookup.table, lookup.entries, logs, bool(position or self.gaussians))
         for name, rates in self.rates.items():
             densities.add_poisson(rates, log_of(rates), coded.values[coded.continuous[name]], logs)
         for name, table in steps.hints.items():
@@ -110,7 +110,7 @@ class Emitter:
         for name, probabilities in self.tables.items():
             lookup, n_values = Lookup.of(coded, name, probabilities), probabilities.shape[1]
             counts = np.zeros(lookup.table.shape)
-            densities.count_looked_up(lookup.index, weights, counts)
+            densities.count_looked_up(lookup.entries, weights, counts)
             totals[name] = counts[:n_values].T + np.einsum("cs,csv->sv", counts[n_values:-1], lookup.shares)
         for name in self.rates:
             values = coded.values[coded.continuous[name]].reshape(-1, WIDTH, 1)

@@ -117,4 +117,7 @@ class Gaussians:
 
     def _is_plain(self, coded: Coded) -> bool:
         """Whether each density is its own formula, with nothing to condition."""
-        return not (self.block.has_point_mass or any(np.isnan(coded.column(name)).any() for name in self._linked))
+        if self.block.has_point_mass or not self._linked:
+            return not self.block.has_point_mass
+        least = coded.values[:, : coded.n_rows].min(axis=1, initial=0.0)
+        return not np.isnan(least[[coded.continuous[name] for name in self._linked]]).any()

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from cgpdg.arrays import Floats, Ints
-from cgpdg.engine.jit import inlined, kernel
+from cgpdg.engine.jit import Flag, inlined, kernel
 from cgpdg.sequence.tracks import Tracks, locate
 
 MATCHES, LOG = range(2)
@@ -29,7 +29,7 @@ def _strongest(numbers: Floats, weights: Floats) -> tuple[int, float, float]:
 
 
 @inlined
-def _sum(numbers: Floats, weights: Floats, maximise: bool) -> tuple[float, float, float]:
+def _sum(numbers: Floats, weights: Floats, maximise: Flag) -> tuple[float, float, float]:
     """Σ number × weight, as its largest term and the log of what the others multiply that by."""
     position, matches, top = _strongest(numbers, weights)
     others = 0.0

@@ -135,7 +135,7 @@ class Passes:
         self._check(tracks, 4)
         wide = np.zeros((2, tracks.n_slots // WIDTH, len(self.start), WIDTH))
         self.emitter.logs(steps, wide[logarithmic.LOG], wide[logarithmic.MATCHES])
-        logarithmic.forward(self._log_chain.into, tracks.only(chosen), wide, ahead, maximise, tuple(scores))
+        logarithmic.forward(self._log_chain.into, tracks.only(chosen), wide, ahead, maximise, (*scores,))
         return wide, tracks.only(chosen & (scores.failures == POSSIBLE))
 
     def _check(self, tracks: Tracks, n_arrays: int) -> None:

@@ -39,17 +39,20 @@ class Forward(NamedTuple):
 
 
 @inlined
-def _exponentiate(work: Floats, tile: int, live: Mask, from_logs: bool) -> tuple[Lanes, Mask]:
+def _exponentiate(chain: Chain, work: Floats, tile: int, live: Mask, from_logs: bool) -> tuple[Lanes, Mask]:
     """Turn a tile's logs into likelihoods, the largest of them 1. Gives that one's log, and where any is faint."""
+    faint = splat(0.0)
     if not from_logs:
         for i in range(work.shape[1] if some(~live) else 0):
             store(work, tile, i, where(live, load(work, tile, i), 0.0))
-        return splat(0.0), live & ~live
-    top, faint = highest(work, tile, live), splat(0.0)
-    for i in range(work.shape[1]):
-        gap = where(live, load(work, tile, i) - top, -math.inf)
+        return splat(0.0), faint > 0.0
+    top = highest(work, tile, live)
+    shift = where(live, top, math.inf)
+    for i in range(work.shape[1] if chain.least < SMALL else 0):  # otherwise nothing can be thin
+        gap = load(work, tile, i) - shift
         faint = where((gap < _LOG_SMALL) & (gap > -math.inf), 1.0, faint)
-        store(work, tile, i, exp(gap))
+    for i in range(work.shape[1]):
+        store(work, tile, i, exp(load(work, tile, i) - shift))
     return top, faint > 0.0
 
 
@@ -69,12 +72,16 @@ def _spread(weights: Floats, matrix: Floats, k: int, out: Floats) -> None:
 
 
 @inlined
-def _mix(weights: Floats, row: int, tiles: Floats, tile: int) -> Lanes:
-    """Σ weights[row, i] × tiles[tile, i], with sequences across the lanes."""
-    mixed = splat(0.0)
-    for i in range(tiles.shape[1]):
-        mixed += weights[row, i] * load(tiles, tile, i)
-    return mixed
+def _mix(matrix: Floats, tiles: Floats, tile: int, scale: Lanes, out: Floats) -> None:
+    """out = scale × matrix · tiles[tile], with sequences across the lanes. Two rows at once share each load."""
+    k = tiles.shape[1]
+    for row in range(0, k, 2):
+        other, first, second = min(row + 1, k - 1), splat(0.0), splat(0.0)
+        for i in range(k):
+            lanes = load(tiles, tile, i)
+            first, second = first + matrix[row, i] * lanes, second + matrix[other, i] * lanes
+        store(out, row, first * scale)
+        store(out, other, second * scale)
 
 
 @inlined
@@ -108,7 +115,7 @@ def _filter_one(
         ahead[i] = chain.start[i]
     for t in range(0, length, WIDTH):
         tile, _ = locate(tracks, s, t)
-        top, faint = _exponentiate(work, tile, load(LANE_NUMBERS) < length - t, from_logs)
+        top, faint = _exponentiate(chain, work, tile, load(LANE_NUMBERS) < length - t, from_logs)
         log_prob, doubts = log_prob + total(top), doubts | FAINT * some(faint)
         for lane in range(min(WIDTH, length - t)):
             evidence = 0.0
@@ -193,7 +200,7 @@ def forward_across(chain: Chain, tracks: Tracks, work: Floats, from_logs: bool, 
             store(ahead, i, chain.start[i])
         for t in range(tracks.lengths[s]):
             (tile, _), live = locate(tracks, s, t), load(lengths, s) > t
-            top, is_faint = _exponentiate(work, tile, live, from_logs)
+            top, is_faint = _exponentiate(chain, work, tile, live, from_logs)
             evidence = where(live, 0.0, 1.0)
             for i in range(k):
                 weight = load(ahead, i) * load(work, tile, i)
@@ -203,10 +210,9 @@ def forward_across(chain: Chain, tracks: Tracks, work: Floats, from_logs: bool, 
                     store(out.predicted, tile, i, load(ahead, i))
             inverse, lost = 1.0 / evidence, ~(evidence >= SMALL)
             faint, thin = where(is_faint | lost, FAINT, faint), where(lost, THIN, thin)
+            _mix(chain.into, work, tile, inverse, ahead)
             for i in range(k):
                 store(work, tile, i, load(work, tile, i) * inverse)
-            for j in range(k):
-                store(ahead, j, _mix(chain.into, j, work, tile))
             if chain.least < SMALL:
                 for j in range(k):
                     small = live & (load(ahead, j) < SMALL)
@@ -223,17 +229,18 @@ def forward_across(chain: Chain, tracks: Tracks, work: Floats, from_logs: bool, 
 def backward_across(chain: Chain, tracks: Tracks, work: Floats, predicted: Floats, flows: Floats) -> None:
     """Smooth sequences that run across the lanes, and add to `flows` unless it is empty."""
     k, lengths = work.shape[1], tracks.lengths.astype(np.float64)
-    pairs = np.zeros((2, k, WIDTH))
+    pairs, gains = np.zeros((2, k, WIDTH)), np.empty((k, WIDTH))
     for s in range(0, len(lengths), WIDTH):
         end = tracks.firsts[s + WIDTH] if s + WIDTH < len(lengths) else tracks.n_slots
         for i in range(k):
             store(pairs, 1, i, 0.0)
         for t in range((end - tracks.firsts[s]) // WIDTH - 1, -1, -1):
             (tile, _), left = locate(tracks, s, t), load(lengths, s) - t
+            _mix(chain.out_of, pairs, 1, splat(1.0), gains)
             for i in range(k):
                 filtered = where(left > 0.0, load(work, tile, i), 0.0)
                 store(pairs, 0, i, filtered)
-                store(work, tile, i, filtered * where(left > 1.0, _mix(chain.out_of, i, pairs, 1), 1.0))
+                store(work, tile, i, filtered * where(left > 1.0, load(gains, i), 1.0))
             _count(pairs, flows)
             for i in range(k):
                 smoothed = load(work, tile, i)

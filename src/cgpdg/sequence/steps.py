@@ -40,7 +40,7 @@ class Steps:
         name = f"\0hint {len(self.hints)}"
         coded = self.coded.widened([name])
         coded.column(name)[:] = index[: coded.n_rows]
-        return Steps(coded, self.hints | {name: np.require(table, np.float64, "CW")})
+        return Steps(coded, self.hints | {name: np.require(table, np.float64, ["C", "W"])})
 
     def take(self, rows: Ints) -> "Steps":
         """A copy of some rows."""
@@ -52,8 +52,12 @@ class Steps:
         if len(tracks.lengths) == 1 and tracks.lengths[0] == coded.n_rows:
             return self
 
+        is_ragged = tracks.lengths.sum() < tracks.n_slots
+
         def copy(cells: Array, spare: float) -> Array:
-            by_slot = np.full((len(cells), tracks.n_slots), spare, cells.dtype)
+            by_slot = np.empty((len(cells), tracks.n_slots), cells.dtype)
+            if is_ragged:
+                by_slot.fill(spare)
             if len(cells):
                 to_slots(tracks, cells, by_slot)
             return by_slot
@@ -133,7 +137,7 @@ class Question:
         self.by = None if by is None else find_column(frame, by, "by")
         self.sequences = Sequences.one(self.n_rows) if by is None else Sequences.of(frame.column(self.by), self.by)
         self._paths: list[Lookup] = []
-        used = {self.by, hmm.state_name, *expected, *(hmm.report.left_out if hmm.report else ())}
+        used: set[Any] = {self.by, hmm.state_name, *expected, *(hmm.report.left_out if hmm.report else ())}
         if known is not None:
             used.add(self.add_path(known))
         if self._matrix is None or matching_columns(frame.names, list(hmm.variables)):
@@ -168,7 +172,7 @@ class Question:
                 check_counts(coded, name, start)
         steps = Steps(coded)
         for path in self._paths:
-            steps = steps.hinted(path.index[start:], path.table)
+            steps = steps.hinted(path.entries[start:], path.table)
         if self._matrix is not None:
             steps = steps.hinted(np.arange(coded.n_rows), self._matrix[start : start + coded.n_rows])
         return steps

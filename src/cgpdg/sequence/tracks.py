@@ -5,7 +5,7 @@ steps to a tile. Sixteen sequences of like length run *across* them, one step of
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from cgpdg.engine.layout import WIDTH
 LANE_NUMBERS = np.arange(WIDTH, dtype=np.float64)
 
 _BATCH_NUMBERS = 1 << 18  # a batch stays near the cache, and still outweighs the calls that run it
+_GROUP_NUMBERS = 1 << 22  # longer sequences go one by one, so that memory holds one and not 16
 _LEAST_FILL = 0.5
 
 
@@ -36,11 +37,13 @@ class Tracks(NamedTuple):
 
 def plan(origins: Ints, lengths: Ints, n_states: int) -> list[Tracks]:
     """Batches that hold every sequence."""
+    if len(lengths) == 1:
+        return [single(int(lengths[0]), int(origins[0]))]
     by_length = np.argsort(-lengths, kind="stable")
     grouped = len(lengths) - len(lengths) % WIDTH
     groups = by_length[:grouped].reshape(-1, WIDTH)
     spans = lengths[groups[:, 0]] * WIDTH
-    full = lengths[groups].sum(axis=1) >= _LEAST_FILL * spans
+    full = (lengths[groups].sum(axis=1) >= _LEAST_FILL * spans) & (spans * n_states <= _GROUP_NUMBERS)
     singles = np.concatenate([groups[~full].ravel(), by_length[grouped:]])
 
     def batches(members: Ints, slots: Ints) -> Iterator[Tracks]:
@@ -60,8 +63,8 @@ def single(length: int, origin: int = 0) -> Tracks:
 
 
 @inlined
-def locate(tracks: Tracks, s: int, t: int) -> tuple[np.uint64, np.uint64]:
-    """The tile and the lane of a step."""
+def locate(tracks: Tracks, s: Any, t: int) -> tuple[Any, Any]:
+    """The tile and the lane of a step. They are unsigned, which spares each index a test."""
     slot = np.uint64(tracks.firsts[s] + t * tracks.stride)
     return slot // np.uint64(WIDTH), slot % np.uint64(WIDTH)
 

@@ -20,7 +20,7 @@ def errors(truth, holed, filled):
 def miss_forest(holed, truth):
     """MissForest (Stekhoven and Bühlmann, 2012) with 100 trees, until its changes grow or for five rounds."""
     frame, numeric = categorised(holed, truth), holed.columns.isin(continuous(truth))
-    cells = np.column_stack([c if n else c.cat.codes.mask(c.isna()) for (_, c), n in zip(frame.items(), numeric)])
+    cells = np.column_stack([c.cat.codes.mask(c.isna()) if c.dtype == "category" else c for _, c in frame.items()])
     blank, spread = np.isnan(cells), np.nanstd(cells, axis=0)
     cells = np.where(blank, np.where(numeric, np.nanmean(cells, axis=0), pd.DataFrame(cells).mode().iloc[0]), cells)
     last = np.full(2, np.inf)
@@ -37,7 +37,7 @@ def miss_forest(holed, truth):
             cells = before
             break
         last = change
-    columns = zip(frame.items(), numeric, cells.T)
+    columns = zip(frame.items(), numeric, cells.T, strict=True)
     return pd.DataFrame({name: x if n else c.cat.categories[x.astype(int)] for (name, c), n, x in columns})
 
 

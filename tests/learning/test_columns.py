@@ -56,6 +56,14 @@ def test_columns_are_taken_as_they_come(rows):
     assert columns.left_out == {name: reason for name, (_, reason) in LEFT_OUT.items()}
 
 
+def test_a_word_in_another_case_is_the_same_state():
+    with pytest.warns(Notice, match="took 'MALE' as 'male'"):
+        columns = describe_columns(
+            {"sex": ["male", "female", "MALE", "male"], "gene": ["AABB", "aabb", "AaBb", "aabb"]}
+        )
+    assert columns.variables == {"sex": Discrete(["female", "male"]), "gene": Discrete(["AABB", "AaBb", "aabb"])}
+
+
 def test_types_overrule():
     types = {"N": "continuous", "count": "Discrete", "text": ["b", "a", "c"], "real": "ignore"}
     columns = describe_columns(TABLE[["n", "count", "text", "real"]], types)

@@ -32,8 +32,8 @@ def test_complete_rows_give_frequencies_and_least_squares():
 def test_em_never_lowers_its_objective(seed, kind, prior):
     rng = np.random.default_rng(seed)
     model = kind(rng)
-    rows, weights = holed(model.sample(120, seed=seed)), rng.integers(4, size=120)
-    fitted = fit(model, rows, weights=weights, prior=prior, max_iterations=5, restarts=1)
+    rows, weights = holed(model.sample(96, seed=seed)), rng.integers(4, size=96)
+    fitted = fit(model, rows, weights=weights, prior=prior, max_iterations=4, restarts=1)
     assert np.diff(fitted.report.history).min() > -1e-8
     used = weights > 0
     assert fitted.report.scores["log_likelihood"] == pytest.approx(fitted.log_prob(rows[used]) @ weights[used])

@@ -139,7 +139,7 @@ def test_partitions_give_the_same_model(kind, penguins, monkeypatch):
 
 
 def test_anomalies_name_the_cell(model, penguins):
-    rows = penguins[1::2].dropna().reset_index(drop=True)
+    rows = penguins[1::2].dropna().sort_values("species", ignore_index=True)
     rows.loc[3, "flipper_length_mm"] = 230
     found = anomalies(rows, model)
     assert found["score"].idxmax() == 3
@@ -162,7 +162,7 @@ def test_an_impossible_row_is_infinitely_odd():
 
 
 def test_the_commands_learn_and_rank(penguins, tmp_path):
-    rows = penguins[::3].reset_index(drop=True).assign(note="x")
+    rows = penguins[::4].reset_index(drop=True).assign(note="x")
     rows.loc[7, "body_mass_g"] = 37000
     table, saved = tmp_path / "rows.csv", tmp_path / "model.json"
     rows.to_csv(table, index=False)

@@ -2,17 +2,17 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from cgpdg.errors import DataError, ModelError, Notice, notify, unknown
+from cgpdg.errors import DataError, ModelError, Notice, listing, notify, unknown
 from cgpdg.learning.summaries import MOST_STATES, Summary, summarise
 from cgpdg.tables.encoder import match_columns
 from cgpdg.tables.frames import Frame
 from cgpdg.tables.partitions import map_partitions
-from cgpdg.variables import Continuous, Discrete, Matcher, State, Variable
+from cgpdg.variables import Continuous, Discrete, Matcher, State, Variable, spelling
 
 Types = Mapping[str, str | Iterable[State] | Variable]
 """For some columns: "discrete", "continuous", "ignore", a list of states, or a variable."""
@@ -106,7 +106,7 @@ def _verdict(name: str, column: Summary, kind: Any, needed: bool) -> Variable | 
         raise DataError(f"Column {name!r} {cause}, so it cannot be continuous. Change it to numbers.")
     if word == "discrete" and column.counts is None:
         raise DataError(f"Column {name!r} cannot be discrete. That needs text or numbers, {MOST_STATES:,} at most.")
-    return _continuous(column) if word == "continuous" else _discrete(column)
+    return _continuous(column) if word == "continuous" else _discrete(name, column)
 
 
 def _inferred(name: str, column: Summary, needed: bool) -> Variable | str:
@@ -123,14 +123,14 @@ def _inferred(name: str, column: Summary, needed: bool) -> Variable | str:
         if not needed and _is_row_number(name, column):
             return "an ID"
         codes = column.whole and (distinct <= 2 or distinct <= min(_MOST_CODES, filled / 3))
-        return _discrete(column) if codes or (distinct == 2 and filled >= 10) else _continuous(column)
+        return _discrete(name, column) if codes or (distinct == 2 and filled >= 10) else _continuous(column)
     if column.n_numbers > 0.9 * filled and distinct > 5 * _MOST_CODES and not column.categorical:
         return f"numbers mixed with text, such as {column.text!r}"
     if column.counts is None:
         return f"IDs or free text, with over {MOST_STATES:,} values"
     if not needed and distinct > filled / 2 and (distinct > 2 * _MOST_CODES or distinct == filled >= _MOST_CODES):
         return "IDs or free text"
-    return _discrete(column)
+    return _discrete(name, column)
 
 
 def _is_row_number(name: str, column: Summary) -> bool:
@@ -143,16 +143,34 @@ def _is_row_number(name: str, column: Summary) -> bool:
     return packed and column.n_distinct == column.n_filled >= 3 * _MOST_CODES
 
 
-def _discrete(column: Summary) -> Discrete:
+def _discrete(name: str, column: Summary) -> Discrete:
     assert column.counts is not None
     states: list[State] = list(column.counts)
     if column.n_numbers == column.n_filled:
         if column.whole and max(-column.low[0], column.high[0]) < 2**53:
             return Discrete(sorted({int(float(state)) for state in states}))
         return Discrete(sorted({state if isinstance(state, int) else float(state) for state in states}))
+    states = _respelled(name, column.counts)
     if len(set(map(type, states))) == 1:
         return Discrete(sorted(states))
     return Discrete(sorted(states, key=lambda state: (str(state), type(state).__name__)))
+
+
+def _respelled(name: str, counts: Mapping[State, int]) -> list[State]:
+    """The states, with a word that is typed in several cases under its commonest. Codes such as Aa keep their case."""
+    variants: dict[Hashable, list[str]] = {}
+    for text in sorted((state for state in counts if isinstance(state, str)), key=lambda text: (-counts[text], text)):
+        variants.setdefault(spelling(text), []).append(text)
+    clashes = [texts for texts in variants.values() if len(texts) > 1]
+    is_word = [len(t) > 2 or t.lower() == "no" for texts in clashes for t in texts]
+    is_plain = [t in (t.lower(), t.upper(), t.title(), t.capitalize()) for texts in clashes for t in texts]
+    merged = {t: texts[0] for texts in clashes for t in texts[1:]} if all(is_word) and all(is_plain) else {}
+    if merged:
+        pairs = ", ".join(f"{text!r} as {state!r}" for text, state in list(merged.items())[:12])
+        notify(Notice(f"Column {name!r}: took {pairs}. To keep them apart, list the states in types."))
+    if dotted := [t for t in counts if isinstance(t, str) and t.endswith(".") and spelling(t[:-1]) in variants]:
+        notify(Notice(f"Column {name!r}: {listing(dotted)} and the same with no full stop are different states."))
+    return [state for state in counts if state not in merged]
 
 
 def _continuous(column: Summary) -> Continuous:

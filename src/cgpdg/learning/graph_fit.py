@@ -146,10 +146,12 @@ class _Problem:
     def _log_prior(self, names: list[str], part: Part) -> float:
         if isinstance(part, Layer):
             return self._log_dirichlet(part.probabilities)
-        return sum(
-            log_prior(part.weights[:, arcs], part.stds[:, j], **self._penalty(names, part, family, part.stds[:, j]))
-            for j, (arcs, family) in enumerate(_families(part))
-        )
+        total = 0.0
+        for j, (arcs, family) in enumerate(_families(part)):
+            penalty = self._penalty(names, part, family, part.stds[:, j])
+            normaliser = part.n_nodes * self.prior * math.log(penalty["prior_variance"]) / 2
+            total += log_prior(part.weights[:, arcs], part.stds[:, j], **penalty) + normaliser
+        return total
 
     def _penalty(self, names: list[str], block: Block, family: list[int], stds: Floats) -> dict[str, Any]:
         """A ridge that is slight in each regressor's own units, and a pull toward the copies' common variance.

@@ -126,17 +126,19 @@ def _independent(members: list[int], parent: int, entry: Ints, labels: Ints, sur
 
 def maximise(tree: HiddenTree, expected: Expected, survey: Survey) -> HiddenTree:
     """The M step. Each hidden state's parameters shrink toward those of its neighbours."""
+    # Many rows can show that a link is all but certain, and over a deep tree even light smoothing adds up.
+    lightness = min(max(2000 / expected.counts[0].sum(), 0.2), 1.0)
     parts: list[Part] = []
     for part, counts, moments in zip(tree.parts, expected.counts, expected.moments, strict=True):
         if isinstance(part, Block):
             parts.append(_chain(part, counts, moments, survey, tree.closeness[part.parent]))
             continue
         margin = tree.closeness[part.parent] @ counts + 0.5 * FAR
-        imaginary = _LINK_ROWS
+        imaginary = _LINK_ROWS * lightness
         if part.variable in survey.margins:
             # A column alone at its place is smoothed by the link above. One that shares its place is not.
             shared = max(3.0, 0.8 * math.sqrt(counts.sum() / len(counts)))
-            imaginary = _LEAF_ROWS + tree.recipe.merged * (shared - _LEAF_ROWS)
+            imaginary = tree.recipe.merged * shared + (1 - tree.recipe.merged) * _LEAF_ROWS * lightness
         smoothed = counts + margin * (imaginary / margin.sum(axis=1, keepdims=True))
         parts.append(replace(part, probabilities=smoothed / smoothed.sum(axis=1, keepdims=True)))
     return replace(tree, parts=parts)

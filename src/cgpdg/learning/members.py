@@ -25,7 +25,7 @@ from cgpdg.threads import parallel_map
 from cgpdg.variables import Variable
 
 SAMPLE_ROWS = 1 << 15
-_BATCH_ROWS = 2048
+_BATCH_ROWS, _SMALL_BATCH_ROWS = 2048, 512
 _LEAST_STEPS, _EPOCHS = 9, 4
 _HELD_OUT_SHARE, _MOST_HELD_OUT, _ENOUGH_HELD_OUT = 0.2, 3000, 150
 _LEAST_SHARE = 0.08
@@ -37,8 +37,8 @@ class Nursery:
 
     def __init__(self, variables: Mapping[str, Variable], chunk: Chunk) -> None:
         self._chunk, self.survey = chunk, Survey(variables, chunk)
-        runs = np.array_split(np.arange(chunk[0].n_rows), max(round(chunk[0].n_rows / _BATCH_ROWS), 1))
-        self.batches = [_by_gaps(chunk, rows) for rows in runs]
+        self.batches = _batches(chunk, _BATCH_ROWS)
+        self._small_batches = _batches(chunk, _SMALL_BATCH_ROWS) if len(self.batches) > 2 else self.batches
         self._gaps = {
             name: variable
             for name, variable in variables.items()
@@ -69,16 +69,18 @@ class Nursery:
 
         With many rows, each step sees one batch, and blends its statistics with those of the steps before.
         """
-        batches, blend = itertools.cycle(self.batches), list[Expected]()
+        # News travels one link in each step, so a deep tree gains more from many steps than from precise ones.
+        batches = self.batches if recipe.merged else self._small_batches
+        turns, blend = itertools.cycle(batches), list[Expected]()
 
         def step(tree: HiddenTree) -> tuple[Expected, float]:
-            coded, weights = next(batches)
+            coded, weights = next(turns)
             new = tree.expect(coded, weights) * (self._chunk[1].sum() / weights.sum())
-            blend[:] = [(blend[0] + new) * 0.5 if blend and len(self.batches) > 1 else new]
+            blend[:] = [(blend[0] + new) * 0.5 if blend and len(batches) > 1 else new]
             return blend[0], new.log_likelihood
 
         improve = partial(maximise, survey=self.survey)
-        steps = max(_LEAST_STEPS, _EPOCHS * len(self.batches))
+        steps = max(_LEAST_STEPS, _EPOCHS * len(batches))
         start = plant(self.survey, recipe, rng)
         fitted = expectation_maximisation(
             start, step, improve, max_iterations=steps - 1, tolerance=-math.inf, deadline=deadline
@@ -164,10 +166,11 @@ def sample_of(source: Source, rng: np.random.Generator, scale: float = 1.0) -> C
     return subset((coded, weights * scale), rng.permutation(np.flatnonzero(weights)))
 
 
-def _by_gaps(chunk: Chunk, rows: Ints) -> Chunk:
-    """Some rows, sorted by their missing numbers. Rows that share those share the work of conditioning."""
-    gaps = np.isnan(chunk[0].values[:, rows])
-    return subset(chunk, rows[np.lexsort(gaps)] if len(gaps) else rows)
+def _batches(chunk: Chunk, length: int) -> list[Chunk]:
+    """Runs of rows, each sorted by its missing numbers. Rows that share those share the work of conditioning."""
+    n_rows, gaps = chunk[0].n_rows, np.isnan(chunk[0].values)
+    runs = np.array_split(np.arange(n_rows), max(round(n_rows / length), 1))
+    return [subset(chunk, rows[np.lexsort(gaps[:, rows])] if len(gaps) else rows) for rows in runs]
 
 
 def subset(chunk: Chunk, rows: Ints) -> Chunk:

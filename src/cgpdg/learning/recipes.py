@@ -44,7 +44,7 @@ def affordable_members(variables: Mapping[str, Variable], n_rows: int, shares: M
         a_row = recipe.size * (_work_a_state(variables, recipe.merged) + (places - 1) * recipe.size)
         work += share * (n_rows * a_row + _WORK_A_PART * (places + len(variables)))
     budget = len(variables) * (1e7 + 1e4 * n_rows)
-    return round(min(max(budget / work, 8), 20 if n_rows < 100_000 else 8))
+    return round(min(max(budget / work, 8), 20 if n_rows < 5000 else 12 if n_rows < 100_000 else 8))
 
 
 def _work_a_state(variables: Mapping[str, Variable], merged: float) -> float:

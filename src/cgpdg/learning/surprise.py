@@ -48,7 +48,7 @@ def anomalies(rows: Any, model: Model | None = None, *, seed: int | None = 0, un
 
     >>> import cgpdg
     >>> anomalies({"Route": ["A", "A"], "Fuel": [5.2, 10.0]}, cgpdg.example("delivery"))["cells"].tolist()
-    ['', 'Route=A (expected A-B); Fuel=10 (expected 5)']
+    ['', 'Fuel=10 (expected 5); Route=A (expected A-B)']
     """
     if isinstance(rows, Model) or not isinstance(model, Model | None):
         raise DataError("anomalies takes the rows first, and then a model if there is one.")

@@ -26,8 +26,9 @@ def memory_limit() -> float:
 def check_memory(needed: float, job: str, remedy: str) -> None:
     """Raise `TooLargeError` if `job` needs more bytes than the limit allows."""
     if needed > memory_limit():
+        amount = f"about {in_units(needed)}" if needed < 1e24 else "more memory than exists"
         raise TooLargeError(
-            f"{job} needs about {in_units(needed)}, and the memory limit is {in_units(memory_limit())}. "
+            f"{job} needs {amount}, and the memory limit is {in_units(memory_limit())}. "
             f"{remedy}, or raise the limit with cgpdg.set_memory_limit or CGPDG_MEMORY_LIMIT."
         )
 

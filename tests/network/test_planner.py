@@ -130,3 +130,18 @@ def test_a_seed_gives_the_same_draws_whatever_was_asked_before():
     net.predict(net.sample(500, seed=0).iloc[:, 17:], ["c0"])
     net._planner.whole()
     assert net.sample(20, case, seed=0).equals(first)
+
+
+def test_a_hopeless_clique_is_refused_without_a_search(monkeypatch):
+    mixed = {
+        "mu": Gaussian(0, 1),
+        "Z": Categorical([0, 1], [0.5, 0.5]),
+        "Y": Gaussian([0, 2], 1, {"mu": 1}, ["Z", "mu"]),
+    }
+    net = Network(mixed).replicate(["Z", "Y"], 2000)
+    case = {f"Y[{i}]": 1.0 for i in range(2000)}
+    with monkeypatch.context() as patch:
+        patch.setattr("cgpdg.network.compiler.eliminate", None)
+        with pytest.raises(cgpdg.TooLargeError, match="more memory than exists"):
+            net.query(case)
+    assert net.query(case | {"mu": 0})["Z[7]"][1] == pytest.approx(0.5)

@@ -90,7 +90,7 @@ def eliminate(
             np.zeros((4, n + 1), np.int64),
         )
         if size != _FULL:
-            return order._replace(contexts=order.contexts[: order.first_context[-1]], size=size)
+            return order._replace(contexts=order.contexts[: order.first_context.max()], size=size)
         capacity *= 4
 
 

@@ -9,7 +9,7 @@ from cgpdg.engine.buckets import BUILD, FLOW, FULL, SEND, UNDERFLOW, Buckets, Sp
 from cgpdg.engine.circuit import Circuit
 from cgpdg.engine.domains import Domains, Product, narrow
 from cgpdg.engine.flat import Flat
-from cgpdg.engine.ordering import RULES, WEIGHTED_FILL, Cliques, eliminate
+from cgpdg.engine.ordering import RULES, WEIGHTED_FILL, Cliques, Order, eliminate
 from cgpdg.engine.parts import Block, Part
 from cgpdg.errors import ModelError
 from cgpdg.graph.reduction import merge_nodes, parts_of
@@ -21,6 +21,7 @@ from cgpdg.variables import Discrete
 _BYTES_PER_CELL = 32  # of a node's table, in the graph and then in its circuit
 _SEARCH_STEP = 300  # trying one more order costs about as much for each variable as so many table entries
 _MOST_ORDERS = 400
+_HOPELESS = 1e24  # a plan with more table entries has an infinite size
 _REMEDY = "Observe more variables or name fewer targets, ask for an estimate with likelihood_weighting"
 
 
@@ -114,7 +115,7 @@ class Plan:
         self._cliques = Cliques(first, product.axes[self.axes], np.where(leads, children, -1))
         self._weights = domains.sizes.copy()
         self._weights[is_block] = [4 * outline.context_size for outline in compiler.outlines]
-        self.order = eliminate(self._cliques, self._weights, present, WEIGHTED_FILL)
+        self.order = self._try(WEIGHTED_FILL, None, _HOPELESS)
         self.first_size, self._tries = self.order.size, 0
 
     @property
@@ -130,11 +131,18 @@ class Plan:
             jitter = 1 + rng.random(len(self.present)) * rng.choice([0.1, 0.4, 1.0]) * (self._tries >= len(RULES) - 1)
             self._tries += 1
             rule = (WEIGHTED_FILL + self._tries) % len(RULES)
-            order = eliminate(self._cliques, self._weights, self.present, rule, jitter, self.size)
+            order = self._try(rule, jitter, min(self.size, _HOPELESS))
             self.order = min(self.order, order, key=lambda order: order.size)
-            if self.size > 1e6 * memory_limit() and self._tries >= len(RULES):
+            if self.size > 300 * memory_limit() and self._tries >= 2 * len(RULES):  # no order will be enough
                 break
         return self
+
+    def _try(self, rule: int, jitter: Floats | None, bound: float) -> Order:
+        """One order. One table that passes `bound` by itself spares the search, which is quadratic in its scope."""
+        logs = np.append(0, np.log(self._weights[self._cliques.members]).cumsum())[self._cliques.first]
+        if np.diff(logs).max(initial=0) > np.log(max(bound, 1)):
+            return Order(np.empty(0, np.int64), np.zeros(1, np.int64), np.empty(0, np.int64), np.inf)
+        return eliminate(self._cliques, self._weights, self.present, rule, jitter, bound)
 
     @property
     def memory(self) -> float:
@@ -173,7 +181,7 @@ class Plan:
 
     def _eliminate(self, goal: int) -> tuple[float, Flat, Buckets, Spare]:
         if 64 * self.size > memory_limit():
-            check_memory(self.memory, f"Exact inference, with tables of {self.size:.3g} entries,", _REMEDY)
+            check_memory(self.memory, "Exact inference", _REMEDY)
         buckets, parents = self._buckets()
         states = self.compiler.states[buckets.variables]
         states[0] = 1

@@ -123,7 +123,10 @@ def _layer_score(sums: Floats, bounds: Ints, prior: Floats) -> float:
 
 @step
 def _block_score(sums: Floats, bounds: Ints, prior: Floats) -> float:
-    """Each regression's log likelihood with the imaginary rows, less half a log count for each parameter."""
+    """Each regression's log likelihood with the imaginary rows, less half a log count for each parameter.
+
+    The first row only sets the intercept, and so scores as it would under the column's own margin.
+    """
     score = 0.0
     for member in range(len(bounds) - 1):
         products, imagined = sums[bounds[member] : bounds[member + 1]], prior[bounds[member] : bounds[member + 1]]
@@ -138,10 +141,11 @@ def _block_score(sums: Floats, bounds: Ints, prior: Floats) -> float:
                     ratio = products[i * size + pivot] / products[pivot * size + pivot]
                     for j in range(pivot + 1, i + 1):
                         products[i * size + j] -= ratio * products[j * size + pivot]
-        residual = max(products[-1], 0.0) / (count + strength)
+        first = min(count, 1.0)
+        residual = max(products[-1], 0.0) / (count - first + strength)
         variance, usual = max(residual, floor), imagined[2]
-        score -= (count + strength) * (math.log(variance) + residual / variance) / 2
+        score -= (count - first + strength) * (math.log(variance) + residual / variance) / 2
         score += strength * (math.log(max(usual, floor)) + min(usual / floor, 1.0)) / 2
         score -= count * math.log(2 * math.pi) / 2 + (size - 1) * math.log1p(count / strength) / 2
-        score -= math.log1p(count) / 2
+        score -= (first + math.log(max(count, 1.0))) / 2
     return score

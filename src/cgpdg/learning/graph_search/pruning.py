@@ -2,7 +2,7 @@
 
 At each place, every edge that comes in is split off as a node of its own. These are merged again for as long as
 the score gains, and each node's edges are redirected to the successors that suit its rows best. The score is the
-log marginal likelihood, less the log of the number of nodes that each edge chose among.
+log marginal likelihood, less what it takes to write the structure down.
 """
 
 import math
@@ -19,6 +19,7 @@ from cgpdg.learning.graph_search.tallies import (
     block_table,
     grams,
     layer_table,
+    naming_cost,
     pooled,
     scatters,
     with_regressors,
@@ -45,11 +46,11 @@ def score(rows: Rows, skeleton: Skeleton) -> float:
             products = grams(rows, place, nodes, place.n_nodes)
             table, scoring = block_table(rows, place, products, scatters(products)[2])
             total -= rows.total * np.log(rows.scales[list(place.variables)]).sum()
-            total -= sum(len(regressors) * math.log(j + 1) for j, regressors in enumerate(place.regressors)) / 2
+            total -= sum(len(regressors) * math.log(j or 1) for j, regressors in enumerate(place.regressors))
         else:
             table, scoring = layer_table(rows, place, nodes, place.n_nodes)
         total += Merges(table, scoring, len(table)).totals[0]
-        total -= np.count_nonzero(np.bincount(edges)) * math.log(place.n_nodes)
+        total -= naming_cost(rows, len(np.bincount(edges).nonzero()[0]), np.array(place.n_nodes)).item()
     return float(total)
 
 
@@ -85,7 +86,7 @@ def pruned_block(rows: Rows, place: Place, edges: Ints) -> Place:
     copies = pooled(products, copy_of)
     place = with_regressors(rows, place, copies)
     if len(products) > 1:
-        copy_of = Merges(*block_table(rows, place, products, scatters(copies)[2])).best(len(labels))
+        copy_of = Merges(*block_table(rows, place, products, scatters(copies)[2])).best(rows, len(labels))
         place = with_regressors(rows, place, pooled(products, copy_of))
     return replace(place, entry=entry_of(copy_of[labels], counts.reshape(place.entry.shape)))
 
@@ -97,7 +98,7 @@ def _pruned_layer(rows: Rows, place: Place, edges: Ints, below: list[Array]) -> 
     labels = _groups(place, counts, _most_groups(n_states * (1 + sum(child.shape[1] for child in below))))
     group_of = entry_of(labels, counts.reshape(place.entry.shape)).ravel()
     table, scoring = layer_table(rows, place, group_of[edges], labels.max() + 1, below)
-    table = pooled(table, Merges(table, scoring).best(len(labels))).reshape(-1, n_states, scoring.bounds[-1])
+    table = pooled(table, Merges(table, scoring).best(rows, len(labels))).reshape(-1, n_states, scoring.bounds[-1])
     smoothed = table[..., 0] + scoring.prior
     logs = np.log(smoothed / smoothed.sum(axis=1, keepdims=True)).T.astype(np.float32, order="C")[states]
     entries = []

@@ -23,7 +23,8 @@ def select(
         inverses = np.divide(1, left, out=np.zeros_like(left), where=left > _EXPLAINED * variances + 1e-30)
         before = left[:, [target]]
         after = np.maximum(before - towards * towards * inverses, floor)
-        gains = counts[:, None] / 2 * np.log(np.maximum(before, floor) / after) - penalty
+        freedom = np.maximum(counts[:, None] - len(chosen) - 2, 0)
+        gains = freedom / 2 * np.log(np.maximum(before, floor) / after) - penalty
         gains = np.where(allowed, np.maximum(gains[0], gains[1:].sum(axis=0)), 0.0)
         if gains[best := int(gains.argmax())] <= 0:
             break

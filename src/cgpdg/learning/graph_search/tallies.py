@@ -29,10 +29,16 @@ class Merges:
             labels[gone] = labels[kept]
         return np.unique(labels, return_inverse=True)[1]
 
-    def best(self, n_edges: int) -> Ints:
-        """The labels with the best score, less the cost of naming a node for each of so many edges."""
+    def best(self, rows: Rows, n_edges: int) -> Ints:
+        """The labels with the best score, less their `naming_cost`."""
         sizes = self._n_groups - np.arange(len(self.totals))
-        return self.labels(int((self.totals - n_edges * np.log(sizes) - 1e-9 * sizes).argmax()))
+        return self.labels(int((self.totals - naming_cost(rows, n_edges, sizes)).argmax()))
+
+
+def naming_cost(rows: Rows, n_edges: int, n_nodes: Ints) -> Floats:
+    """The nats that it takes to name a node for each edge and, where that is a choice, the parent variable."""
+    cost: Floats = n_edges * np.log(n_nodes) + (n_nodes > 1) * math.log(len(rows.columns))
+    return cost
 
 
 def sums(values: Array, columns: Ints, groups: Ints, n_groups: int, weights: Floats) -> Floats:
@@ -88,14 +94,14 @@ def imagined_rows(regressors: Sequence[int]) -> float:
 def with_regressors(rows: Rows, place: Place, products: Floats) -> Place:
     """A block whose members have the regressors that these groups call for."""
     counts, scatter, within = scatters(products)
-    covariances, counts_and_total = within[None], counts.sum(keepdims=True)
+    covariances, counts_and_total = within[None], counts.sum(keepdims=True) - len(counts) + 1
     if len(counts) > 1:
         strength = 2.0 + min(len(within), _MOST_REGRESSORS)
         own = (scatter + strength * within) / (counts + strength)[:, None, None]
         covariances, counts_and_total = np.concatenate([covariances, own]), np.append(counts_and_total, counts)
     regressors: list[tuple[int, ...]] = [()]
     for j, variable in enumerate(place.variables[1:], 1):
-        penalty, most = math.log((1 + rows.total) * j) / 2, min(j, _MOST_REGRESSORS, int(rows.total / 4))
+        penalty, most = math.log(1 + rows.total) / 2 + math.log(j), min(j, _MOST_REGRESSORS, int(rows.total / 4))
         earlier = covariances[:, : j + 1, : j + 1]
         regressors.append(
             select(earlier, counts_and_total, j, np.arange(j + 1) < j, penalty, most, rows.floors[variable])

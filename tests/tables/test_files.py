@@ -157,6 +157,12 @@ def test_bare_separators_are_missing_cells_among_gaps_and_else_blank_rows(saved,
     pd.testing.assert_frame_equal(full, pd.concat([CLEAN] * 31, ignore_index=True))
 
 
+def test_columns_between_spaces(saved, either_reader):
+    frame = read_table(saved('name  size\n"a b" 1.5\nc       2 \n'))
+    assert frame.to_dict("list") == {"name": ["a b", "c"], "size": [1.5, 2]}
+    assert read_table(saved("full name\nAda Byron\n")).shape == (1, 1)
+
+
 def test_a_single_column(saved):
     assert read_table(saved('word\na|b\n"x, y"\nz\n'))["word"].tolist() == ["a|b", "x, y", "z"]
     assert read_table(saved('size\n"1,5"\n"2,5"\n""\n'))["size"].fillna(0).tolist() == [1.5, 2.5, 0]

@@ -179,7 +179,7 @@ def test_an_unknown_state_names_its_first_row(kind, row):
     assert NET.log_prob(rows, unknown="missing")[row:] == pytest.approx([0, 0, 0])
 
 
-@pytest.mark.parametrize("cell", ["about 3", np.inf, 10**400, [1], 1j, pd.Timestamp("2020-01-01")])
+@pytest.mark.parametrize("cell", ["about 3", "18_25", np.inf, 10**400, [1], 1j, pd.Timestamp("2020-01-01")])
 def test_a_cell_that_is_no_number(cell):
     with pytest.raises(CellError, match="row 1, column 'size'"):
         NET.predict({"size": [1.0, cell]})

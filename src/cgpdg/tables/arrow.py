@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 
@@ -28,5 +29,8 @@ def without_views(cells: Any) -> Any:
 
 def all_bytes(cells: pa.Array) -> bytes:
     """All the text of a column, in one piece, since that is searched far faster than cell by cell."""
-    data = cells.buffers()[2]
-    return b"" if data is None else bytes(data.to_pybytes())
+    _, offsets, data = cells.buffers()
+    if data is None or not len(cells):
+        return b""
+    ends = np.frombuffer(offsets, f"i{8 if pa.types.is_large_string(cells.type) else 4}", cells.offset + len(cells) + 1)
+    return bytes(memoryview(data)[ends[cells.offset] : ends[-1]])

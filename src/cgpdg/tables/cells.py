@@ -136,7 +136,7 @@ class Cells(Source):
         done, file = 0, self._file
         if (first := next(self._rows(), None)) is None:
             return
-        if isinstance(file, Delimited) and "utf-8" in file.encoding and self.path.stat().st_size > _SMALL_FILE:
+        if isinstance(file, Delimited) and file.has_blocks and self.path.stat().st_size > _SMALL_FILE:
             types = [pa.string()] * self._width
             for i, name in zip(self._kept, self.names, strict=True):
                 types[i] = _CODED if has_text_states(self.variables.get(name)) else pa.string()

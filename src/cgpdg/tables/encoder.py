@@ -196,6 +196,8 @@ class _Column:
         if not isinstance(self.variable, Discrete):
             if isinstance(cell, Between):
                 return cell.low, cell.high
+            if isinstance(cell, str) and "_" in cell:  # Python would read 18_25 as 1825
+                raise DataError(f"{cell!r} is not a number. Give a number, or leave the cell empty.")
             return None if is_missing_mark(cell) else number(cell)
         if isinstance(cell, OneOf | Likelihood):
             return log_likelihoods(self.variable, cell)

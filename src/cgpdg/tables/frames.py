@@ -139,16 +139,18 @@ def numbers(cells: Any) -> Floats | None:
     if isinstance(cells, pd.arrays.ArrowExtensionArray):
         cells = cells.__arrow_array__()
     try:
+        if isinstance(cells, np.ndarray) and cells.dtype == object:
+            cells = pa.array(cells, from_pandas=True)  # NumPy would read the text 18_25 as 1825
         if isinstance(cells, pa.Array | pa.ChunkedArray):
             cells = whole(without_views(cells))
             if is_text(cells.type) and (cells := parsed(cells)) is None:
                 return None
             values: Floats = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
             return values
-        if cells.dtype.kind in "mMc":
+        if cells.dtype.kind in "mMc" or (isinstance(cells, pd.Categorical) and cells.categories.dtype.kind == "O"):
             return None
         if isinstance(cells, np.ndarray):
-            return cells.astype(np.float64, copy=False)
+            return np.asarray(cells, np.float64)
         values = cells.to_numpy(np.float64, na_value=np.nan)
     except (ValueError, TypeError, OverflowError, NotImplementedError):
         return None
@@ -175,7 +177,7 @@ def new_frame(columns: Mapping[str, Any]) -> pd.DataFrame:
 
 @lru_cache(4096)
 def _categories(states: tuple[str, ...]) -> pd.CategoricalDtype:
-    return pd.CategoricalDtype(states)
+    return pd.CategoricalDtype(list(states))
 
 
 def _is_polars(value: Any, kind: str) -> bool:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cgpdg.errors import CellError, Notice, notify
+from cgpdg.tables.arrow import all_bytes
 from cgpdg.tables.numerals import DECORATED, NUMBER, PLAIN, count, parsed, without_marks
 from cgpdg.tables.source import Source, as_text, has_text_states
 from cgpdg.variables import Continuous, Discrete
@@ -21,6 +22,7 @@ _EXACT = 2.0**53  # doubles hold every whole number below this
 class _Tally:
     """What one column has held so far."""
 
+    keeps_zeros: bool
     n_rows: int = 0
     n_numbers: int = 0
     n_words: int = 0
@@ -50,8 +52,10 @@ class _Tally:
         if len(self.numbers) <= _MANY_NUMBERS:
             self.numbers.update(numbers[:2000].tolist())
         if self.is_whole and not self.n_words:
-            self.is_whole = not count(pc.match_substring_regex(cells, "[0-9][.eE]|[.][0-9]|[iI][nN][fF]"))
-            self.has_leading_zero |= bool(count(pc.match_substring_regex(cells, "^0[0-9]")))
+            # Of what remains, numbers and marks for the missing, only fractions and infinities hold these.
+            self.is_whole = not any(mark in all_bytes(cells) for mark in b".eEiI")
+            if self.is_whole and self.keeps_zeros and not self.has_leading_zero:
+                self.has_leading_zero = bool(count(pc.match_substring_regex(cells, "^0[0-9]")))
             self.largest = max(self.largest, np.abs(numbers).max(initial=0.0))
 
     def seems_numeric(self, cells: pa.Array) -> bool:
@@ -72,8 +76,8 @@ class _Tally:
             return False
         return len(self.numbers) > _MANY_NUMBERS or self.n_words <= max(1, self.n_numbers // 100)
 
-    def type(self, keep_zeros: bool) -> pa.DataType:
-        if self.n_words or (keep_zeros and self.is_whole and self.has_leading_zero):
+    def type(self) -> pa.DataType:
+        if self.n_words or (self.is_whole and self.has_leading_zero):
             return pa.string()
         if self.is_whole and self.n_rows and self.n_numbers == self.n_rows and self.largest < 2.0**63:
             return pa.int64()
@@ -86,7 +90,7 @@ def column_types(source: Source, batches: Iterable[pa.RecordBatch], as_typed: bo
     Such a column stays text if it has leading zeros, and with `as_typed` so does any other.
     """
     tallies = {
-        name: _Tally()
+        name: _Tally(keeps_zeros=as_typed or (bool(source.variables) and name not in source.variables))
         for name in source.names
         if name not in source.hints.text and not has_text_states(source.variables.get(name))
     }
@@ -108,7 +112,7 @@ def column_types(source: Source, batches: Iterable[pa.RecordBatch], as_typed: bo
         if tally.is_decorated and tally.is_plainly_text and not source.variables:
             cause = f"cells such as {tally.first_word[1]!r} are not plain numbers, so it is read as text"
             notify(Notice(f"{source.path}, column {name!r}: {cause}. To use its numbers, remove the units and signs."))
-        kind = tally.type(keep_zeros=as_typed or (bool(source.variables) and name not in source.variables))
+        kind = tally.type()
         types[name] = pa.float64() if is_continuous and kind == pa.string() and not as_typed else kind
     return types
 
@@ -119,12 +123,14 @@ def typed(source: Source, batch: pa.RecordBatch, start: int, types: dict[str, pa
     for name, kind in types.items():
         cells, variable = batch[name], source.variables.get(name)
         if kind == pa.string():
-            coded = cells.dictionary_encode() if isinstance(variable, Discrete) else None
-            columns.append(without_marks(cells) if coded is None else _states(coded, variable).take(coded.indices))
+            columns.append(_states(cells, variable) if isinstance(variable, Discrete) else without_marks(cells))
             continue
         if variable is not None or not source.variables:
             cells = source.with_points(name, cells, start)
-        columns.append(parsed(cells) if kind == pa.float64() else pc.utf8_ltrim(cells, "+").cast(kind))
+        if kind == pa.float64():
+            columns.append(parsed(cells))
+        else:
+            columns.append((pc.ascii_ltrim(cells, "+") if b"+" in all_bytes(cells) else cells).cast(kind))
     return pa.RecordBatch.from_arrays(columns, list(types))
 
 
@@ -136,8 +142,9 @@ def with_starts(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.Rec
         start += len(batch)
 
 
-def _states(coded: pa.DictionaryArray, variable: Discrete) -> pa.Array:
-    """The distinct cells, with null for the marks of a missing value that are not states."""
+def _states(column: pa.Array, variable: Discrete) -> pa.Array:
+    """Text with null for the marks of a missing value that are not states."""
+    coded = column.dictionary_encode()
     cells = coded.dictionary
     is_state = pa.array([variable.find(cell) is not None for cell in cells.to_pylist()], pa.bool_())
-    return pc.if_else(is_state, cells, without_marks(cells))
+    return pc.if_else(is_state, cells, without_marks(cells)).take(coded.indices)

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cgpdg.tables.arrow import all_bytes
+
 MISSING_MARKS = frozenset({"", "na", "n/a", "#n/a", "<na>", "?", "nan", "null"})
 
 _SPACES = " \u00a0\u202f"
@@ -37,6 +39,11 @@ def without_marks(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(sorted(MISSING_MARKS))), None, cells)
 
 
+def _without_empty(cells: pa.Array) -> pa.Array:
+    is_empty = pc.equal(pc.binary_length(cells), 0)
+    return pc.if_else(is_empty, None, cells) if is_empty.true_count else cells
+
+
 def own_mark(cells: pa.Array) -> str | None:
     """The decimal mark that a column's own numbers show, if they do."""
     point, comma = (count(pc.match_substring_regex(cells, NUMBER[mark])) for mark in ".,")
@@ -57,8 +64,8 @@ class DecimalMarks:
         """The mark of the column that these cells are from, or `None` if nothing has shown it so far."""
         if mark := self._given or self._found.get(name):
             return mark
-        if not count(pc.match_substring(cells, ",")):
-            if not count(pc.match_substring(cells, ".")):
+        if b"," not in (text := all_bytes(cells)):
+            if b"." not in text:
                 return None
             if self._separator == ",":
                 return self._found.setdefault(name, ".")
@@ -85,7 +92,7 @@ def with_points(cells: pa.Array, mark: str) -> pa.Array:
 
 def parsed(cells: pa.Array) -> pa.Array | None:
     """Text as doubles with null or NaN for the missing, or `None` unless all of it is plain numbers."""
-    for clear in (lambda text: pc.if_else(pc.equal(text, ""), None, text), without_marks):
+    for clear in (_without_empty, without_marks):
         try:
             clear(cells[:64]).cast(pa.float64())  # a failing cast is slow, so text gives up early
             return clear(cells).cast(pa.float64())

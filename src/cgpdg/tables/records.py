@@ -19,7 +19,7 @@ import pyarrow.csv
 
 from cgpdg.errors import FileError, Notice, listing, notify
 from cgpdg.limits import check_memory
-from cgpdg.tables.numerals import AMBIGUOUS
+from cgpdg.tables.numerals import AMBIGUOUS, is_number
 
 Record = tuple[int, list[str]]
 """The line that a record starts on, counted from 1, and its cells."""
@@ -61,7 +61,14 @@ class Delimited:
         separators = [mark for mark in _SEPARATORS if _divides(mark, lines)]
         dialect = Detector().detect(sample, delimiters=separators) if separators else None
         self.separator = (dialect.delimiter if dialect else "".join(separators[:1])) or ","
+        if not separators and _is_aligned(lines):
+            self.separator = " "
         self.quote = "'" if dialect and dialect.quotechar == "'" and '"' not in sample else '"'
+
+    @property
+    def has_blocks(self) -> bool:
+        """Whether `blocks` can read this file."""
+        return "utf-8" in self.encoding and self.separator != " "
 
     def records(self) -> Iterator[Record]:
         """Every record, blank or not."""
@@ -153,6 +160,12 @@ class Workbook:
 def _divides(mark: str, lines: list[str]) -> bool:
     """Whether a mark is on enough lines to be the separator, and not just part of a few cells."""
     return sum(mark in line for line in lines) >= max(min(2, len(lines)), len(lines) / 4, 1)
+
+
+def _is_aligned(lines: list[str]) -> bool:
+    """Whether spaces cut all lines alike and set numbers apart, as they do not in one column of words."""
+    rows = [next(csv.reader([line.strip()], delimiter=" ", skipinitialspace=True)) for line in lines]
+    return len(set(map(len, rows))) == 1 and len(rows[0]) > 1 and any(map(is_number, rows[-1]))
 
 
 def _as_text(cell: object) -> str:

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -64,11 +66,10 @@ class Source:
 
 
 class Parquet(Source):
-    def __init__(self, path: Path, variables: Mapping[str, Variable], hints: Hints) -> None:
-        import pyarrow.parquet
+    """A Parquet file, with its own types."""
 
-        self._open = lambda: pyarrow.parquet.ParquetFile(pa.OSFile(str(path)), buffer_size=1 << 16, pre_buffer=False)
-        with self._open() as file:
+    def __init__(self, path: Path, variables: Mapping[str, Variable], hints: Hints) -> None:
+        with _parquet_file(path) as file:
             self._schema, self._n_rows, self._done = file.schema_arrow, file.metadata.num_rows, 0
         super().__init__(path, self._schema.names, variables, hints)
 
@@ -78,12 +79,20 @@ class Parquet(Source):
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         self._done = 0
-        with reading(self.path), self._open() as file:
+        with reading(self.path), _parquet_file(self.path) as file:
             for batch in file.iter_batches(max(2 * BATCH_CELLS // max(len(self.names), 1), 64)):
                 self._done += len(batch)
                 yield batch
         if not self._done:
             yield pa.RecordBatch.from_pylist([], self._schema)
+
+
+@contextmanager
+def _parquet_file(path: Path) -> Iterator[Any]:
+    import pyarrow.parquet
+
+    with pa.OSFile(str(path)) as file:  # given a name, Arrow would follow a URL
+        yield pyarrow.parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
 
 
 def has_text_states(variable: Variable | None) -> bool:

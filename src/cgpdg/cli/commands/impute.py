@@ -34,6 +34,7 @@ def command(
 
     import cgpdg
     from cgpdg.cli.streaming import Passage
+    from cgpdg.inference.model import Model
     from cgpdg.inference.sheet import Sheet
     from cgpdg.tables.partitions import part_seed
     from cgpdg.tables.writer import output_format, write_table
@@ -41,6 +42,7 @@ def command(
     if draws and joint:
         raise DataError("--draws fills cells at random, and --joint with their mode. Give only one of them.")
     output_format(output or "")  # before the wait for a model
+    filler: Model
     if model is None:
         with common.progress("Learning a model") as update:
             filler = cgpdg.learn(common.open_stream(table), seed or 0, progress=lambda note: update(note=note))

@@ -44,7 +44,7 @@ def command(
 
     if most_probable and estimate:
         raise DataError("--most-probable is exact, and cannot be estimated. Give only one of it and --estimate.")
-    joint = common.open_joint_model(model)
+    joint: Any = common.open_joint_model(model)
     interventions = _interventions(joint, do or [])
     if interventions:
         if not isinstance(joint, cgpdg.Network):

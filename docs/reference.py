@@ -1,21 +1,16 @@
-"""Prepares the package for the API reference, which Griffe reads from the source."""
+"""A Griffe extension that prepares the package for the API reference."""
 
 import re
 
 import griffe
 
-import cgpdg
-
 
 class Reference(griffe.Extension):
-    def on_module_members(self, *, mod, **_):
-        """Add the names that `cgpdg` imports on first use."""
-        if mod.path == "cgpdg":
-            for name, home in cgpdg._HOME_OF.items():
-                mod.set_member(name, griffe.Alias(name, f"cgpdg.{home}.{name}"))
-            mod.exports = list(cgpdg.__all__)
+    def on_package(self, *, pkg, **_):
+        """The public names are those that `__init__.pyi` imports. `__all__` has them only at run time."""
+        pkg.exports = [name for name, target in pkg.imports.items() if target.startswith("cgpdg.")]
 
     def on_instance(self, *, obj, **_):
-        """Fence the examples, which Markdown would take for quotations."""
+        """Markdown would take a bare example for a quotation."""
         if obj.docstring:
             obj.docstring.value = re.sub(r"(?m)^>>> .*(\n.+)*", "```pycon\n\\g<0>\n```", obj.docstring.value)

@@ -72,6 +72,8 @@ def test_clicking_and_typing_move_every_card_and_the_address_keeps_the_case(expl
     expect(page.get_by_role("alert")).to_contain_text("'a lot' is not a number")
     page.get_by_role("button", name="Clear all").click()
     expect(page.get_by_role("alert")).to_be_hidden()
+    card(page, "Fuel").locator("svg").get_by_text("10", exact=True).click()
+    expect(page.locator("#findings")).to_have_text("Fuel = 10×")
 
 
 def test_impossible_evidence_is_explained_and_can_be_taken_back(explore):
@@ -131,5 +133,13 @@ def test_a_large_network_shows_a_neighbourhood_that_search_moves(explore):
     page.keyboard.type("/x150\n")
     expect(state(page, "X150", "1")).to_contain_text("80.0%")
     expect(card(page, "X150")).to_be_in_viewport()
+    title = card(page, "X150").locator("h3")
+    title.hover()
+    before = title.bounding_box()
+    page.mouse.down()
+    page.mouse.move(before["x"] + before["width"] / 2 - 40, before["y"] + before["height"] / 2 - 40)
+    page.mouse.up()
+    after = title.bounding_box()
+    assert min(after[axis] - before[axis] for axis in "xy") == pytest.approx(-40, abs=2)
     page.get_by_role("button", name="1 more").first.click()
     expect(page).to_have_url(re.compile("around=X1[36]"))

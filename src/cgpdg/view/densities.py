@@ -76,7 +76,7 @@ class Density:
         for _ in range(2):  # the second pass refines a grid that a far, light component has stretched
             x = np.linspace(low, high, 48)
             levels = [_TAIL, total * _LONG_TAIL, total * (1 - _LONG_TAIL), total - _TAIL]
-            places = np.searchsorted(_at(self._rough, x).cdf(x), levels) - [1, 1, 0, 0]
+            places = np.searchsorted(_at(self._rough, x).cdf(x), np.array(levels)) - np.array([1, 1, 0, 0])
             low, inner_low, inner_high, high = x.take(places, mode="clip")
         reach = 0.2 * (inner_high - inner_low)
         low, high = max(low, inner_low - reach), min(high, inner_high + reach)

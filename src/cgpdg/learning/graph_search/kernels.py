@@ -46,6 +46,27 @@ def add_successors(below: Array, entry: Ints, states: Ints, out: Array) -> None:
 
 
 @kernel
+def block_logs(values: Floats, first_term: Ints, sources: Ints, factors: Floats, constants: Floats, out: Array) -> None:
+    """`out[row, copy]` is the copy's constant, less half of each member's squared error.
+
+    An error is a sum of terms, from `first_term[member]` on: `values[row, sources[term]] * factors[term, copy]`.
+    """
+    errors, logs = np.empty(len(constants)), np.empty(len(constants))
+    for row in range(len(values)):
+        for copy in range(len(logs)):
+            logs[copy], errors[copy] = constants[copy], 0.0
+        for member in range(len(first_term) - 1):
+            for term in range(first_term[member], first_term[member + 1]):
+                value = values[row, sources[term]]
+                for copy in range(len(logs)):
+                    errors[copy] += value * factors[term, copy]
+            for copy in range(len(logs)):
+                logs[copy], errors[copy] = logs[copy] - errors[copy] * errors[copy] / 2, 0.0
+        for copy in range(len(logs)):
+            out[row, copy] = logs[copy]
+
+
+@kernel
 def merge_all(table: Floats, scoring: Scoring, fewest: int, spare: Floats, pairs: Ints, totals: Floats) -> None:
     """Merge the two groups that lose least by it, until `fewest` are left. This overwrites `table`.
 

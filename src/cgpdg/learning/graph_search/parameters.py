@@ -11,6 +11,7 @@ from cgpdg.arrays import Array, Floats, Ints, starts
 from cgpdg.engine.parts import ROOT_ENTRY, Block, Layer, Part
 from cgpdg.engine.statistics import Statistics
 from cgpdg.learning.graph_search.forest import elimination_tree
+from cgpdg.learning.graph_search.kernels import block_logs
 from cgpdg.learning.graph_search.skeleton import Place, Rows, Skeleton
 from cgpdg.learning.graph_search.tallies import grams, imagined_rows, scatters, shares
 from cgpdg.learning.regression import regress
@@ -54,11 +55,16 @@ class LayerPrior:
 
 @dataclass(frozen=True)
 class BlockPrior:
-    """Imaginary rows for each copy, about its own means and with the covariance `within` all copies."""
+    """Imaginary rows for each copy, about its own means and with the covariance `within` all copies.
+
+    A copy of very few rows may have its means from chance, or from cells that were drawn. `doubt[copy, member]` is
+    a sum of squares that keeps it wide, so that other rows can still correct it. It fades fast with more rows.
+    """
 
     regressors: Sequence[Sequence[int]]
     within: Floats
     floors: Floats
+    doubt: Floats
 
     @classmethod
     def estimate(cls, rows: Rows, place: Place, nodes: Ints) -> tuple["BlockPrior", Block]:
@@ -66,7 +72,8 @@ class BlockPrior:
         scales, (counts, scatter, within) = rows.scales[members], scatters(products)
         means = rows.means[members] + scales * products[:, 0, 1:] / counts[:, None]
         squares = np.outer(scales, scales)
-        prior = cls(place.regressors, within * squares, rows.floors[members] * scales**2)
+        doubt = np.outer((len(counts) > 1) / (1 + counts) ** 2, scales**2)
+        prior = cls(place.regressors, within * squares, rows.floors[members] * scales**2, doubt)
 
         def sums(family: list[int]) -> tuple[Floats, Floats, Floats]:
             pairs = np.ix_(family, family)
@@ -81,7 +88,7 @@ class BlockPrior:
         return replace(block, intercepts=intercepts, weights=weights, stds=stds)
 
     def log_density(self, block: Block) -> float:
-        total, bounds = 0.0, starts(map(len, self.regressors))
+        total, bounds = -float((self.doubt / block.stds**2).sum()) / 2, starts(map(len, self.regressors))
         for j, regressors in enumerate(self.regressors):
             family, std = [j, *regressors], block.stds[:, [j]]
             errors = np.column_stack([np.ones(block.n_nodes), -block.weights[:, bounds[j] : bounds[j + 1]]]) / std
@@ -95,6 +102,7 @@ class BlockPrior:
             family, strength = [j, *regressors], imagined_rows(regressors)
             centres, totals, products = sums(family)
             products = products + strength * self.within[np.ix_(family, family)]
+            products[:, 0, 0] += self.doubt[:, j]
             found.append(regress(counts, centres, totals, products, floor=self.floors[j], prior_count=strength))
         intercepts, weights, stds = map(np.column_stack, zip(*found, strict=True))
         return intercepts, weights, stds
@@ -128,13 +136,16 @@ def log_likelihoods(rows: Rows, skeleton: Skeleton, parts: Sequence[Part]) -> Fl
 
 def block_log_densities(rows: Rows, place: Place, block: Block) -> Array:
     """The log density of a block's values, by row and copy."""
-    members, (children, regressors) = list(place.variables), block.arcs.T
-    values, means, scales = rows.values(place), rows.means[members], rows.scales[members]
-    logs = np.empty((len(values), block.n_nodes), np.float32)
-    for copy, (intercepts, weights, stds) in enumerate(zip(block.intercepts, block.weights, block.stds, strict=True)):
-        residuals = np.eye(len(members))
-        residuals[regressors, children] = -weights
-        errors = values @ (scales[:, None] * residuals / stds) + (means @ residuals - intercepts) / stds
-        constant = np.log(stds).sum() + len(members) * math.log(2 * math.pi) / 2
-        logs[:, copy] = -np.einsum("rj,rj->r", errors, errors) / 2 - constant
+    members, (children, regressors) = np.arange(len(place.variables)), block.arcs.T
+    scales, means = rows.scales[list(place.variables)], rows.means[list(place.variables)]
+    offsets = means - block.intercepts
+    np.subtract.at(offsets.T, children, (block.weights * means[regressors]).T)
+    # The terms of a member's error are a constant, the member itself and its regressors.
+    owners, sources = np.r_[members, members, children], np.r_[0 * members, 1 + members, 1 + regressors]
+    factors = np.hstack([offsets, scales + 0 * offsets, -block.weights * scales[regressors]]) / block.stds[:, owners]
+    order, logs = np.argsort(owners, kind="stable"), np.empty((len(rows.weights), block.n_nodes), np.float32)
+    constants = -np.log(block.stds * math.sqrt(2 * math.pi)).sum(axis=1)
+    block_logs(
+        rows.values(place), starts(np.bincount(owners)), sources[order], factors.T[order].copy(), constants, logs
+    )
     return logs

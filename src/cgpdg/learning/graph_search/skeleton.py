@@ -57,8 +57,8 @@ class Rows:
         return not self.n_states[place.variables[0]]
 
     def values(self, place: Place) -> Floats:
-        """A block's standard scores, by row and member."""
-        return np.column_stack([self.columns[v] for v in place.variables])
+        """For each row, 1 and then a block's standard scores."""
+        return np.array([np.ones(len(self.weights)), *(self.columns[v] for v in place.variables)]).T.copy()
 
     def count(self, groups: Ints, size: int) -> Floats:
         """The weight of each group."""

@@ -75,7 +75,7 @@ def layer_table(
 def grams(rows: Rows, place: Place, groups: Ints, n_groups: int) -> Floats:
     """For each group, the weighted sums of products of 1 and a block's members."""
     order = np.argsort(groups.astype(np.uint16), kind="stable")
-    values = np.column_stack([np.ones(len(groups)), rows.values(place)])[order] * np.sqrt(rows.weights[order, None])
+    values = rows.values(place).take(order, axis=0) * np.sqrt(rows.weights[order, None])
     return np.array([some.T @ some for some in np.split(values, np.bincount(groups, minlength=n_groups).cumsum()[:-1])])
 
 

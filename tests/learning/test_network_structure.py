@@ -84,7 +84,12 @@ def test_scores_match_the_textbook(rng):
     expected = [
         plain_score(sample, child, sorted(parents ^ toggled), bayesian) for toggled in [set(), *({v} for v in others)]
     ]
-    np.testing.assert_allclose(around[[-1, *others]], expected, rtol=1e-7, atol=1e-8)
+    found = around[[-1, *others]]
+    scored = [
+        toggled is None or sample.n_parameters(child, sum(1 << v for v in parents | {toggled})) <= 1000
+        for toggled in [None, *others]
+    ]
+    np.testing.assert_allclose(found[scored], np.array(expected)[scored], rtol=1e-7, atol=1e-8)
 
 
 @pytest.mark.parametrize("imaginary", [0.0, 2.0])
@@ -166,7 +171,8 @@ def test_pc_with_true_answers_finds_the_true_class(rng):
     def test(x, y, given):
         return float(dag.d_separated([names[x]], [names[y]], [names[v] for v in given]))
 
-    assert constraints.dag(pc_stable(test, constraints, 0.5, 5), names).i_equivalent(dag)
+    parents = [sum(1 << v for v in own) for own in pc_stable(test, constraints, 0.5, 5)]
+    assert constraints.dag(parents, names).i_equivalent(dag)
 
 
 def test_the_independence_test_is_g_squared():
@@ -193,11 +199,12 @@ def test_ties_do_not_depend_on_column_order_hashing_or_threads():
     assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).strip() == str(expected)
 
 
-def test_a_search_that_is_held_back_says_so(rows, monkeypatch):
+@pytest.mark.parametrize("method", ["search", "pc"])
+def test_a_search_that_is_held_back_says_so(rows, method, monkeypatch):
     monkeypatch.setattr(structural_em, "_AFFORDABLE", 0)
     monkeypatch.setattr(structural_em, "_SMALL", 0)
     with pytest.warns(Notice, match="held to 1"):
-        net = learn_network(rows.mask(np.random.default_rng(0).random(rows.shape) < 0.1))
+        net = learn_network(rows.mask(np.random.default_rng(0).random(rows.shape) < 0.1), method=method)
     assert max(len(net.dag.parents(name)) for name in net.variables) == 1
 
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from cgpdg.errors import DataError, Notice, TooLargeError, notify, unknown
 from cgpdg.learning.bayesian.constraints import Arcs, Constraints
-from cgpdg.learning.bayesian.order_search import search
+from cgpdg.learning.bayesian.order_search import Order, search
 from cgpdg.learning.bayesian.parameters import Problem, Progress, check_count, generator
-from cgpdg.learning.bayesian.pc_stable import LikelihoodRatio, pc_stable
+from cgpdg.learning.bayesian.pc_stable import OnSeenRows, pc_stable, strongest
 from cgpdg.learning.bayesian.priors import Prior
 from cgpdg.learning.bayesian.scores import Sample, Scores
-from cgpdg.learning.bayesian.structural_em import structural_em
+from cgpdg.learning.bayesian.structural_em import Incomplete
 from cgpdg.learning.columns import Types, describe_columns
 from cgpdg.learning.source import Source, joined, open_source, pad
 from cgpdg.limits import check_memory
@@ -60,7 +60,7 @@ class Options:
             if getattr(self, name) not in choices:
                 raise unknown(getattr(self, name), name, choices)
         for name, bound in (("imaginary_rows", math.inf), ("significance", 1)):
-            if not (isinstance(value := getattr(self, name), Real) and 0 < value < bound):
+            if not (isinstance(value := getattr(self, name), Real) and 0 < float(value) < bound):
                 raise DataError(f"{name} is {value!r}. Give a number above 0 and below {bound}.")
         for name in ("rounds", "max_given", "max_parents"):
             check_count(name, getattr(self, name) or 0, 0)
@@ -95,7 +95,7 @@ def learn_network(
     dag = learner.structure(learner.coded, rng, progress)
     source = Source(learner.variables, [(learner.coded, pad(np.ones(learner.coded.n_rows)))])
     problem = Problem(dag, learner.columns.variables, source, prior)
-    net = problem.network(problem.solve(rng, tolerance=1e-6, progress=progress))
+    net = problem.network(problem.solve(rng, tolerance=1e-5, progress=progress))
     assert net.report is not None
     learner.tell_of_limit()
     return net.with_report(replace(net.report, left_out=learner.columns.left_out, learned_structure=True))
@@ -156,22 +156,21 @@ class _Learner:
     def structure(self, coded: Coded, rng: np.random.Generator, progress: Progress | None = None) -> DAG:
         options, constraints = self.options, self.constraints
 
-        def climb(sample: Sample, constraints: Constraints) -> tuple[list[int], list[int]]:
+        def climb(sample: Sample, constraints: Constraints) -> Order:
             scores = Scores.bic(sample) if options.score == "bic" else Scores(sample, imaginary=options.imaginary_rows)
-            order = search(scores, constraints, options.rounds, rng, progress)
-            return [choice.parents for choice in order.choices], order.variables
+            return search(scores, constraints, options.rounds, rng, progress)
 
         sample = Sample.of(coded, self.variables)
+        is_complete = sample.codes.min(initial=0) >= 0 and not np.isnan(sample.values).any()
+        gaps = Incomplete(coded, self.variables, constraints, thrifty=options.max_parents is None)
         if options.method == "pc":
-            parents = pc_stable(LikelihoodRatio(sample), constraints, options.significance, options.max_given)
-        elif sample.codes.min(initial=0) >= 0 and not np.isnan(sample.values).any():
-            parents = climb(sample, constraints)[0]
+            ranked = pc_stable(OnSeenRows(sample), constraints, options.significance, options.max_given)
+            parents = strongest(ranked, sample, constraints)
+            while not (is_complete or gaps.problem(parents)):
+                parents = strongest(ranked, sample, gaps.constraints)
         else:
-            thrifty = options.max_parents is None
-            parents, limit = structural_em(
-                coded, self.variables, constraints, climb, rng, thrifty=thrifty, progress=progress
-            )
-            self.limit = min(self.limit, limit)
+            parents = climb(sample, constraints).parents if is_complete else gaps.structural_em(climb, rng, progress)
+        self.limit = min(self.limit, max(gaps.constraints.max_parents, *(own.bit_count() for own in parents)))
         return constraints.dag(parents, self.columns.variables)
 
     def pattern(self, dag: DAG) -> PDAG:

@@ -60,7 +60,7 @@ class Contingency:
         _recode(codes, self._rows, marks.view(np.uint8))
         self._uncommon = [np.flatnonzero(column > 0).astype(np.uint32) for column in self._rows.codes]
         counts = np.arange(0 if imaginary or not len(sizes) else self._n_rows + 1) * scale
-        self._n_log_n = xlogy(counts, counts)
+        self._n_log_n: Floats = np.asarray(xlogy(counts, counts), np.float64)
         self._rank = np.argsort(np.argsort([len(rows) for rows in self._uncommon], kind="stable")).tolist()
         self._tables: dict[int, Ints] = {}
         self._n_cells = 0

@@ -60,7 +60,8 @@ class Moments:
         """The sum of squared errors, where the first variable is regressed on the others."""
         signs = np.hstack([np.ones((len(weights), 1)), -weights])
         spread: Floats = np.einsum("cj,cjk,ck->c", signs, self.scatter, signs)
-        return np.maximum(spread, 0.0) + self.count * np.square((signs * self.mean).sum(axis=1) - intercepts)
+        biases: Floats = (signs * self.mean).sum(axis=1) - intercepts
+        return np.maximum(spread, 0.0) + self.count * np.square(biases)
 
 
 class Tally(dict[str, Any]):

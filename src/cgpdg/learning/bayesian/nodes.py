@@ -19,13 +19,13 @@ def hidden_variables(hidden: Hidden | None, dag: DAG) -> dict[str, Variable]:
     """Each one's variable, given as that, as its states or as their number."""
     if hidden is not None and not isinstance(hidden, Mapping):
         raise DataError(f"hidden is {hidden!r}. Give a dict from each name to its states, such as {{'H': [0, 1]}}.")
-    variables = {}
+    variables: dict[str, Variable] = {}
     for name, states in (hidden or {}).items():
         if name not in dag.nodes:
             raise unknown(name, "variable", dag.nodes, "hidden")
         try:
-            known = isinstance(states, Discrete | Continuous)
-            variables[name] = states if known else Discrete(range(states) if isinstance(states, int) else states)
+            given = range(states) if isinstance(states, int) else states
+            variables[name] = given if isinstance(given, Discrete | Continuous) else Discrete(given)
         except ModelError as error:
             raise DataError(f"hidden, variable {name!r}: {error}") from None
     return variables

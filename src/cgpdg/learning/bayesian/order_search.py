@@ -99,6 +99,10 @@ class Order:
     def score(self) -> float:
         return sum(choice.score for choice in self.choices)
 
+    @property
+    def parents(self) -> list[int]:
+        return [choice.parents for choice in self.choices]
+
     def copy(self) -> "Order":
         twin = object.__new__(Order)
         twin.climber = self.climber
@@ -185,7 +189,7 @@ def search(
     _settle_fully(best, rng)
     for _ in range(rounds):
         before = best.score
-        arcs = [(parent, child) for child, choice in enumerate(best.choices) for parent in members(choice.parents)]
+        arcs = [(parent, child) for child, parents in enumerate(best.parents) for parent in members(parents)]
         for parent, child in rng.permutation(arcs).tolist():
             if not best.choices[child].parents >> parent & 1:
                 continue

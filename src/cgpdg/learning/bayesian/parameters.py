@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cgpdg.arrays import Bools
 from cgpdg.errors import DataError, Notice, listing, notify
 from cgpdg.inference.report import Report
 from cgpdg.learning.bayesian import starts
@@ -61,7 +62,7 @@ def fit_network(
 
 def check_count(name: str, value: Any, least: int) -> None:
     """Refuse an option that is not a whole number of at least `least`."""
-    if not (isinstance(value, Integral) and value >= least):
+    if not (isinstance(value, Integral) and int(value) >= least):
         raise DataError(f"{name} is {value!r}. Give a whole number that is {least} or more.")
 
 
@@ -95,7 +96,7 @@ class Problem:
         }
         self.variables = dict(variables)
         self.families = [Family.of(n, dag.parents(n), variables) for n in variables if n not in self.unrolled]
-        allowed = {}
+        allowed: dict[str, Bools] = {}
         for unrolled in self.unrolled.values():
             self.variables |= unrolled.variables
             self.families += unrolled.families
@@ -190,11 +191,15 @@ class Problem:
             if isinstance(estimator, RegressionEstimator)
         }
 
+    def log_likelihood(self, fitted: Solution) -> float:
+        """That of the rows under the `estimates`."""
+        parameters = self.estimates(fitted)
+        is_same = all(parameters[name] is before for name, before in fitted.parameters.items())
+        return fitted.statistics[1] if is_same else self.expectation(parameters)[1]
+
     def network(self, fitted: Solution) -> Network:
         """The network with the fitted parameters, and its report."""
-        parameters, log_likelihood = self.estimates(fitted), fitted.statistics[1]
-        if any(parameters[name] is not before for name, before in fitted.parameters.items()):
-            log_likelihood = self.expectation(parameters)[1]
+        parameters, log_likelihood = self.estimates(fitted), self.log_likelihood(fitted)
         distributions = parameters | {name: noisy.rolled(parameters) for name, noisy in self.unrolled.items()}
         net = Network(
             {name: distributions[name] for name in self.names}, hidden=self.given.hidden if self.given else ()
@@ -212,7 +217,8 @@ class Problem:
         """The first parameters, and the families that have to start at random."""
         inferred = {family.child for region in self.expectation.regions for family in region.families}
         tables = {name: table for noisy in self.unrolled.values() for name, table in noisy.start().items()}
-        start, blind = {}, []
+        start: Parameters = {}
+        blind = []
         for family in self.families:
             if family.child in tables:
                 start[family.child] = family.table(tables[family.child])

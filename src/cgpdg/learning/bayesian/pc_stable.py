@@ -16,26 +16,38 @@ from cgpdg.network.equivalence import PDAG, reached
 Test = Callable[[int, int, Sequence[int]], float | None]
 """The p-value of the independence of two variables given others, or `None` if the rows cannot tell."""
 
-_ROWS_PER_FREEDOM = 5
+_FEWEST_ROWS = 10  # that a conditional test needs, once rows with gaps are set aside
+
+
+class OnSeenRows:
+    """Each test on the rows that show all of its variables."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample, self.seen = sample, np.vstack([sample.codes >= 0, ~np.isnan(sample.values)])
+        self._complete = set(np.flatnonzero(self.seen.all(axis=1)).tolist())
+        self._showing = lru_cache(16)(self._test_on)
+
+    def __call__(self, x: int, y: int, given: Sequence[int]) -> float | None:
+        gapped = frozenset([x, y, *given]) - self._complete
+        places, test = self._showing(gapped)
+        if test is None or (given and gapped and test.sample.n_rows < _FEWEST_ROWS):
+            return None if given else 1.0
+        return test(places[x], places[y], [places[v] for v in given])
+
+    def _test_on(self, gapped: frozenset[int]) -> tuple[dict[int, int], "LikelihoodRatio | None"]:
+        variables, rows = sorted(self._complete | gapped), np.flatnonzero(self.seen[list(gapped)].all(axis=0))
+        test = LikelihoodRatio(self.sample.select(variables).take(rows)) if len(rows) else None
+        return {v: place for place, v in enumerate(variables)}, test
 
 
 class LikelihoodRatio:
-    """The G² test and its conditional Gaussian form, on the rows that show all the variables of a test."""
+    """The G² test and its conditional Gaussian form, on complete rows."""
 
     def __init__(self, sample: Sample) -> None:
-        self.sample, self.scores = sample, None
-        self.seen = np.vstack([sample.codes >= 0, ~np.isnan(sample.values)])
-        if self.seen.all():
-            self.scores = Scores(sample)
-            self._around = lru_cache(1 << 14)(self.scores.around)
+        self.sample, self._around = sample, lru_cache(1 << 14)(Scores(sample).around)
 
     def __call__(self, x: int, y: int, given: Sequence[int]) -> float | None:
-        if self.scores is None:
-            variables = sorted([x, y, *given])
-            rows = np.flatnonzero(self.seen[variables].all(axis=0))
-            x, y, *given = map(variables.index, [x, y, *given])
-            return LikelihoodRatio(self.sample.select(variables).take(rows))(x, y, given) if len(rows) else None
-        n_discrete, condition = self.scores.n_discrete, sum(1 << v for v in given)
+        n_discrete, condition = len(self.sample.sizes), sum(1 << v for v in given)
         if x >= n_discrete or y >= n_discrete:
             ratio = self._gain(x, condition, y) if x >= n_discrete else self._gain(y, condition, x)
         else:
@@ -46,20 +58,19 @@ class LikelihoodRatio:
                 ratio += self._gain(child, parents | 1 << x, y) - self._gain(child, parents, y)
                 parents |= 1 << child
         gain, freedom = ratio
-        if np.isnan(gain) or (given and self.sample.size < _ROWS_PER_FREEDOM * freedom):
+        if np.isnan(gain):
             return None
         return float(chdtrc(freedom, 2 * gain)) if freedom and gain > 0 else 1.0
 
     def _gain(self, child: int, parents: int, new: int) -> Floats:
         """What a new parent adds to the log likelihood, and to the number of parameters."""
-        assert self.scores is not None
-        around, count = self._around(child, parents), self.scores.n_parameters
+        around, count = self._around(child, parents), self.sample.n_parameters
         gain = around[new] - around[-1] if around[new] > -np.inf else np.nan
         return np.array([gain, count(child, parents | 1 << new) - count(child, parents)])
 
 
-def pc_stable(test: Test, constraints: Constraints, significance: float, max_given: int) -> list[int]:
-    """Each variable's parents, in one DAG of the class that the tests point to."""
+def pc_stable(test: Test, constraints: Constraints, significance: float, max_given: int) -> list[list[int]]:
+    """Each variable's parents, surest first, in one DAG of the class that the tests point to."""
     neighbours, separators, p_values = _skeleton(test, constraints, significance, max_given)
     children: dict[str, list[str]] = {name: [] for name in constraints.names}
     names, allowed = constraints.names, constraints.allowed
@@ -90,14 +101,25 @@ def pc_stable(test: Test, constraints: Constraints, significance: float, max_giv
                 point(y, z)
     arcs = [(parent, child) for parent, own in children.items() for child in own]
     dag = PDAG(arcs, [(names[x], names[y]) for x, y in sorted(edges)], names).completed().to_dag(strict=False)
-    ids, parents = {name: v for v, name in enumerate(names)}, []
-    for child, required in enumerate(constraints.required):
+    ids = {name: v for v, name in enumerate(names)}
+
+    def ranked(child: int) -> list[int]:
         # A required arc has no p-value, and so comes first.
-        ranked = sorted(
-            (p_values.get((min(v, child), max(v, child)), -1), v)
-            for v in map(ids.__getitem__, dag.parents(names[child]))
-        )
-        parents.append(required | sum(1 << v for _, v in ranked[: constraints.max_parents]))
+        parents = [ids[name] for name in dag.parents(names[child])]
+        return sorted(parents, key=lambda v: (p_values.get((min(v, child), max(v, child)), -1), v))
+
+    return list(map(ranked, range(len(names))))
+
+
+def strongest(ranked: list[list[int]], sample: Sample, constraints: Constraints) -> list[int]:
+    """Each variable's first parents: within the limit, and beyond one, no more than the rows can fit."""
+    parents = list(constraints.required)
+    for child, candidates in enumerate(ranked):
+        for v in candidates:
+            more = parents[child] | 1 << v
+            is_fit = not parents[child] or sample.n_parameters(child, more) <= sample.size
+            if is_fit and more.bit_count() <= constraints.max_parents:
+                parents[child] = more
     return parents
 
 

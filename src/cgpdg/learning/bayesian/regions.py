@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from cgpdg.arrays import Array, Bools, Floats, Ints
+from cgpdg.arrays import Bools, Floats, Ints
 from cgpdg.engine.circuit import Circuit
 from cgpdg.engine.statistics import Statistics
 from cgpdg.errors import TooLargeError, listing
 from cgpdg.inference.runner import Runner
 from cgpdg.learning.bayesian.families import Family, Moments, Parameters, Tally
 from cgpdg.learning.bayesian.survey import Survey
+from cgpdg.learning.expectation import prior_means
 from cgpdg.learning.source import Chunk, pad
 from cgpdg.limits import check_memory
 from cgpdg.network.compiler import Compiled, Compiler
@@ -115,7 +116,7 @@ class Region:
 
     def flows(self, runner: Runner, coded: Coded, weights: Floats) -> Statistics:
         """The expected statistics of the graph's nodes."""
-        centres = {part: _means(block) for part, block in runner.circuit.blocks.items()}
+        centres = {part: prior_means(block) for part, block in runner.circuit.blocks.items()}
         return Statistics.of(runner.circuit, runner.cells(coded), weights, centres)
 
     def expected(self, flows: Statistics) -> tuple[Tally, float]:
@@ -173,11 +174,3 @@ def _compile(compiler: Compiler, names: list[str], largest: float) -> Compiled:
     compiled = plan.compile()
     assert compiled is not None
     return compiled
-
-
-def _means(block: Any) -> Array:
-    """Each member's mean in each copy, before any evidence."""
-    means: Array = block.intercepts.copy()
-    for arc, (j, k) in enumerate(block.arcs.tolist()):
-        means[:, j] += block.weights[:, arc] * means[:, k]
-    return means

@@ -1,9 +1,9 @@
 """Decomposable scores of a conditional Gaussian network on complete rows."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -12,11 +12,12 @@ from cgpdg.engine.jit import kernel, step
 from cgpdg.learning.bayesian.contingency import Contingency, members
 from cgpdg.learning.bayesian.counting import moments
 from cgpdg.learning.bayesian.families import Moments
+from cgpdg.learning.bayesian.scatters import Scatters
 from cgpdg.learning.regression import variance_floor
 from cgpdg.tables.coded import Coded
 from cgpdg.variables import Continuous, Discrete, Variable
 
-MOST_PARAMETERS = 1 << 22  # of one family
+_MOST_PARAMETERS = 1 << 22  # of one family
 _MOST_MOMENTS = 1 << 19  # numbers in the statistics of one set of switches
 _COLLINEAR = 1e-10
 # BGe, on standardised columns: one imaginary row for the means, and the fewest that give a variance a mean.
@@ -70,6 +71,12 @@ class Sample:
         """The number of rows that the sample stands for."""
         return self.n_rows * self.scale
 
+    def n_parameters(self, child: int, parents: int) -> int:
+        """A family's number of free parameters."""
+        regressors, switches = divmod(parents, 1 << len(self.sizes))
+        each = int(self.sizes[child]) - 1 if child < len(self.sizes) else regressors.bit_count() + 2
+        return each * math.prod([int(self.sizes[v]) for v in members(switches)])
+
     def select(self, variables: list[int]) -> "Sample":
         """Some variables, given in rising order."""
         tables = [v for v in variables if v < len(self.codes)]
@@ -93,8 +100,10 @@ class Scores:
         self.sample, self.penalty, self.imaginary = sample, penalty, imaginary
         self.n_discrete, self._sizes = len(sample.sizes), sample.sizes.tolist()
         self._tables = Contingency(sample.codes, sample.sizes, sample.scale, imaginary)
+        # A marginal likelihood charges nothing for a configuration that no row shows, so a table needs a bound.
+        self._most = float(min(max(sample.size, 1000), _MOST_PARAMETERS) if imaginary else _MOST_PARAMETERS)
         self._row_weights = np.full(sample.n_rows, sample.scale)
-        self._kept_moments = lru_cache(128)(self._moments)
+        self._scatters = Scatters(sample.codes, sample.sizes, sample.values, sample.scale)
 
     @classmethod
     def bic(cls, sample: Sample) -> "Scores":
@@ -106,17 +115,19 @@ class Scores:
         scores = np.full(self.sample.n_variables + 1, -np.inf)
         if child < self.n_discrete:
             terms = self._tables.terms(parents | 1 << child) - self._tables.terms(parents)
-            _penalise(terms, self.sample.sizes, child, np.array([*members(parents)], np.int64), self.penalty, scores)
+            axes = np.array([*members(parents)], np.int64)
+            _penalise(terms, self.sample.sizes, child, axes, self.penalty, self._most, scores)
         else:
             self._around_regression(child - self.n_discrete, parents, scores)
         scores[child] = -np.inf
         return scores
 
-    def n_parameters(self, child: int, parents: int) -> int:
-        """A family's number of free parameters."""
-        switches, n_regressors = members(parents % (1 << self.n_discrete)), (parents >> self.n_discrete).bit_count()
-        each = self._sizes[child] - 1 if child < self.n_discrete else n_regressors + 2
-        return int(each * math.prod(self._sizes[v] for v in switches))
+    def complexity(self, parents: Sequence[int]) -> float:
+        """How far a structure's score lies below its greatest log likelihood."""
+        if not self.imaginary:
+            return self.penalty * sum(itertools.starmap(self.sample.n_parameters, enumerate(parents)))
+        plain = Scores(self.sample)
+        return float(sum(plain.around(*family)[-1] - self.around(*family)[-1] for family in enumerate(parents)))
 
     def _around_regression(self, child: int, parents: int, scores: Floats) -> None:
         sample, n_discrete, bayesian = self.sample, self.n_discrete, self.imaginary > 0
@@ -125,17 +136,19 @@ class Scores:
         size = math.prod([self._sizes[v] for v in members(switches)])
         for v in range(n_discrete):
             toggled = size // self._sizes[v] if switches >> v & 1 else size * self._sizes[v]
-            if toggled * len(family) ** 2 > _MOST_MOMENTS:
+            if toggled > size and (
+                toggled * len(family) ** 2 > _MOST_MOMENTS or toggled * (len(family) + 1) > self._most
+            ):
                 continue
             # Moments of all the columns serve every child, but with many columns they cost more than they save.
-            if len(everyone) <= 16 and toggled * len(everyone) ** 2 <= _MOST_MOMENTS:
-                found, places = self._kept_moments(switches ^ 1 << v, everyone), family
+            if len(everyone) <= 32 and toggled * len(everyone) ** 2 <= _MOST_MOMENTS:
+                found, places = self._scatters(switches ^ 1 << v), family
             else:
                 found, places = self._moments(switches ^ 1 << v, family.tolist()), np.arange(len(family))
             scores[v] = _regression_score(found.count, found.mean, found.scatter, places, floor, self.penalty, bayesian)
         is_small = size * len(everyone) ** 2 <= _MOST_MOMENTS
         for group in [everyone] if is_small else [tuple(sorted({v, *family.tolist()})) for v in everyone]:
-            found = self._kept_moments(switches, group) if is_small else self._moments(switches, group)
+            found = self._scatters(switches) if is_small else self._moments(switches, group)
             around, places = np.empty(len(group) + 1), family if is_small else np.searchsorted(group, family)
             _regression_scores(found.count, found.mean, found.scatter, places, floor, self.penalty, bayesian, around)
             scores[n_discrete:][slice(None) if is_small else [*group, -1]] = around
@@ -147,12 +160,14 @@ class Scores:
 
 
 @kernel
-def _penalise(terms: Floats, sizes: Ints, child: int, parents: Ints, penalty: float, scores: Floats) -> None:
+def _penalise(
+    terms: Floats, sizes: Ints, child: int, parents: Ints, penalty: float, most: float, scores: Floats
+) -> None:
     n_parameters = sizes[child] - 1.0
     for v in parents:
         n_parameters *= sizes[v]
     for v in range(len(sizes)):
-        if n_parameters * sizes[v] <= MOST_PARAMETERS:
+        if n_parameters * sizes[v] <= most:
             scores[v] = terms[v] - penalty * n_parameters * sizes[v]
     for v in parents:
         scores[v] = terms[v] - penalty * n_parameters / sizes[v]

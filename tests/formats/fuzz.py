@@ -46,6 +46,8 @@ def main(target, *options):
 
         module = importlib.import_module(f"cgpdg.formats.{'uai' if target == 'evidence' else target}")
     asia = cgpdg.example("asia")
+    if target == "bnlearn":
+        importlib.import_module("rdata")  # so that the first input is not timed with it
 
     def one_input(data):
         try:

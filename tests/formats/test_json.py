@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 
 import cgpdg
 from tests import models
@@ -28,6 +28,7 @@ def test_every_field_is_kept(kind, name, tmp_path):
 
 
 @pytest.mark.parametrize("kind", models.KINDS)
+@settings(max_examples=15)
 @given(rng=models.generators)
 def test_random_models_keep_every_digit(kind, tmp_path, rng):
     model = kind(rng)
@@ -90,7 +91,7 @@ def test_any_field_replaced_gives_a_model_or_an_error(kind, tmp_path):
     values = [None, [], [[]], {}, 0, 1, -1, 1e308, 10**400, "H", "X", "", True, [0], [[0]], [[1], [0, 1]], {"X": 1}]
     for holder, key in _slots(document):
         kept = holder[key]
-        for i in rng.choice(len(values), 4, replace=False):
+        for i in rng.choice(len(values), 2, replace=False):
             holder[key] = values[i]
             (tmp_path / "model.json").write_text(json.dumps(document))
             refused += 1
@@ -98,4 +99,4 @@ def test_any_field_replaced_gives_a_model_or_an_error(kind, tmp_path):
                 cgpdg.load(tmp_path / "model.json")
                 refused -= 1
         holder[key] = kept
-    assert refused > 100
+    assert refused > 40

@@ -177,6 +177,7 @@ def test_a_uai_row_that_is_mistyped_is_not_taken_for_a_factor(tmp_path):
         ("netica.dne", "probs = (0.25, 0.75);", 'equation = "x";', "line 7: 'A' has an equation and no table"),
         ("netica.dne", "0.45, 0.55", "@imposs, @imposs", "marked impossible"),
         ("netica.dne", "chance = CHANCE;", "delays = ((1), (0));", "time-delay"),
+        ("netica.dne", "node C", "nod C", "line 9: there is a table in a 'nod' block"),
         ("functions.dne", "400", "-1", "line 4: Variable 'T': '-1' is not a state"),
         ("weka.xml", '"nature"><NAME>B', '"utility"><NAME>B', "line 5: 'B'.*'utility'"),
         ("weka.xml", "</FOR>", "</FRO>", "line 7: the XML is not well formed"),

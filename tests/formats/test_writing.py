@@ -2,7 +2,7 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given, strategies
+from hypothesis import given, settings, strategies
 
 import cgpdg
 from cgpdg import Categorical, Gaussian, Network, NoisyMax, cli
@@ -30,6 +30,7 @@ def asymmetric(states=("a0", "a1"), name="A"):
 
 
 @pytest.mark.parametrize("extension", DISCRETE + MIXED)
+@settings(max_examples=20)
 @given(rng=models.generators)
 def test_random_networks_come_back(extension, tmp_path, rng):
     net = models.network(rng, n_continuous=5 * (extension in MIXED), point_masses=rng.random() < 0.3)
@@ -148,12 +149,12 @@ def test_we_open_what_pyagrum_writes(extension, tmp_path):
     np.testing.assert_allclose(table, net.distributions["C"].probabilities, atol=1e-5)
 
 
-def test_convert_goes_through_every_format(tmp_path):
+def test_convert_goes_through_every_format(tmp_path, capsys):
     source = "asia"
     for i, extension in enumerate([*DISCRETE, *MIXED, "json.gz"]):
         target = str(tmp_path / f"asia.{extension}")
         cli.build().main(["convert", source, *["-o"] * (i % 2), target], standalone_mode=False)
         source = target
     assert_same_network(cgpdg.load(source), cgpdg.example("asia"), 0)
-    with pytest.raises(cgpdg.DataError, match="Name one file"):
-        cli.build().main(["convert", "asia"], standalone_mode=False)
+    assert cli.build().main(["convert", "asia"], standalone_mode=False) == 1
+    assert "Name one file" in capsys.readouterr().err

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import re
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from cgpdg.formats.draft import Draft, not_chance, numbers, unsupported
 from cgpdg.formats.scanner import C_COMMENTS, Attributes, Scanner, items_in, uncommented
 from cgpdg.formats.source import LineError
 from cgpdg.network.bayesian import Network
+
+_NUMBERS = re.compile(r"\b(?:probs|functable)\s*+=")
 
 
 def read(data: bytes) -> Network:
@@ -44,8 +47,11 @@ def _block(scanner: Scanner, nodes: "list[_Node] | None" = None) -> Attributes:
                 raise unsupported(line, f"{name!r} inherits from a class", "Save the network again from Netica")
             nodes.append(_Node(line, name, _block(scanner)))
         else:
+            start = scanner.position
             scanner.skip_to("{")
             scanner.skip_to("}")
+            if _NUMBERS.search(scanner.text, start, scanner.position):
+                raise unsupported(line, f"there is a table in a {word!r} block", "Make it a plain 'node'")
         scanner.accept(";")
     return attributes
 

@@ -18,7 +18,7 @@ def objects(data: bytes) -> dict[str, Any]:
     """Each object of a workspace by name, or the one object of an `.rds` file."""
     is_workspace = data[:5] in (b"RDX2\n", b"RDX3\n")
     body = memoryview(data)[5 * is_workspace :]
-    if body[:2] != b"X\n":
+    if bytes(body[:2]) != b"X\n":
         raise FileError("it is not an R data file in the default, binary form. Write it with saveRDS or save.")
 
     class Parser(require("rdata.parser._xdr", "r").ParserXDR):  # type: ignore[misc]

@@ -147,7 +147,9 @@ def report_record(report: Report | None) -> dict[str, Any] | None:
             return {str(key): plain(item) for key, item in value.items()}
         return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
-    return report and {field.name: plain(getattr(report, field.name)) for field in dataclasses.fields(report)}
+    if report is None:
+        return None
+    return {field.name: plain(getattr(report, field.name)) for field in dataclasses.fields(report)}
 
 
 def built_report(record: dict[str, Any] | None) -> Report | None:
@@ -156,6 +158,6 @@ def built_report(record: dict[str, Any] | None) -> Report | None:
     for name in (name for name in record or () if name not in known):
         raise unknown(name, "field", known, "The report")
     try:
-        return msgspec.convert(record, Report | None, strict=False)  # type: ignore[no-any-return]
+        return msgspec.convert(record, Report | None, strict=False)
     except msgspec.ValidationError as error:
         raise ModelError(f"The report is not valid: {error}. Correct it, or remove it.") from None

@@ -1,6 +1,7 @@
 """A text file or a workbook as batches of tidy text."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, pairwise
 from pathlib import Path
@@ -19,11 +20,13 @@ from cgpdg.variables import Discrete, Variable
 
 MOST_COLUMNS = 100_000
 _HEAD_ROWS = 300
+_HEADING_CELLS = 20_000
 _SMALL_FILE = 1 << 15
 _CODED = pa.dictionary(pa.int32(), pa.string())
 _BARE_ROWS = "rows of bare separators"
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _PROGRAMS_WRITE = bytes(range(ord("!"), ord("~"))).replace(b",", b"")
+_NEVER_MARKS = _PROGRAMS_WRITE.replace(b".", b"")
 _NEVER_UNTIDY = bytes(range(ord("!"), ord("~"))).replace(b"'", b"")
 
 
@@ -40,7 +43,7 @@ class Cells(Source):
             raise FileError(f"{path} is empty. Give a table with a row of column names.")
         if (widest := max(len(cells) for _, cells in head)) > MOST_COLUMNS:
             raise FileError(f"{path} has {widest:,} columns, and the limit is {MOST_COLUMNS:,}. Keep fewer.")
-        heading = find_heading(head, variables, hints.header)
+        heading = find_heading(head[: 40 + _HEADING_CELLS // widest], variables, hints.header)
         self.has_header, self._width = heading.has_header, len(heading.names)
         self._line_above = head[heading.body - 1][0] if heading.has_header else head[heading.body][0] - 1
         body = _by_column([self._checked(record) for record in head[heading.body :]], self._width)
@@ -99,6 +102,8 @@ class Cells(Source):
         return [line for row, (line, _) in enumerate(records) if row in chosen]
 
     def with_points(self, name: str, cells: pa.Array, start: int) -> pa.Array:
+        if _has_only(cells, _NEVER_MARKS):
+            return cells
         mark = self._marks.of(name, cells)
         if mark is None and (row := pc.index(pc.match_substring_regex(cells, AMBIGUOUS), True).as_py()) >= 0:
             cause = (
@@ -201,7 +206,9 @@ def _tidy(cells: pa.Array) -> pa.Array:
         return pa.DictionaryArray.from_arrays(tidied.indices.take(cells.indices), tidied.dictionary)
     cells, text = pc.utf8_trim_whitespace(cells), all_bytes(cells)
     cells = unguarded(cells) if b"'" in text else cells
-    return cells if text.isascii() else pc.utf8_normalize(cells, "NFC")
+    if text.isascii() or unicodedata.is_normalized("NFC", text.decode()):
+        return cells
+    return pa.array([unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()], pa.string())
 
 
 def _is_filled(record: Record) -> bool:

@@ -73,7 +73,7 @@ def read_source(source: Source) -> pd.DataFrame:
     batches, size = [], 0
     for batch in source.batches():
         batches.append(batch)
-        size += batch.nbytes + 8 * batch.num_rows * batch.num_columns
+        size += batch.get_total_buffer_size() + 8 * batch.num_rows * batch.num_columns
         check_memory(2.0 * size, f"Holding {source.path} whole", "Use fewer rows, or a command that streams")
     if source.is_text:
         types = column_types(source, batches)

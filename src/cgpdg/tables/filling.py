@@ -107,6 +107,8 @@ def _widened(cells: Any, options: Array) -> tuple[Any, Any]:
         return cells, pd.Categorical.from_codes(cells.categories.get_indexer(pd.Index(labels)), dtype=cells.dtype)
     if isinstance(dtype, pd.StringDtype) or (kind is not None and is_text(kind)):
         return cells, pd.array(list(map(_text, options)), dtype)
+    if kind is None and dtype.kind == "O" and pd.api.types.infer_dtype(np.asarray(cells)) == "string":
+        return cells, _objects(np.array(list(map(_text, options)), object))
     if kind is not None and pa.types.is_null(kind):
         holder = pd.arrays.ArrowExtensionArray(pa.array(list(map(_text, options)) if _is_mixed(options) else options))
         return holder.take(np.full(len(cells), -1), allow_fill=True), holder

@@ -93,7 +93,7 @@ def test_bic_finds_the_number_of_states():
     scores = learned.report.scores
     assert len(learned.states) == 3
     assert scores["bic"] == pytest.approx(scores["log_likelihood"] - 14 * np.log(600) / 2)
-    assert scores["bic"] > max(scores["bic with 2 states"], scores["bic with 5 states"])
+    assert scores["bic"] > max(scores["bic at states=2"], scores["bic at states=5"])
 
 
 def test_the_casino_is_learned_from_rolls_alone():

@@ -89,7 +89,7 @@ def learn_hmm(
         models.append(_learn(blank, question, settings, restarts, rng))
         if len(models) - 1 - np.argmax([_bic(model) for model in models]) >= _PATIENCE:
             break
-    tried = {f"bic with {len(model.states)} states": _bic(model) for model in models if choosing}
+    tried = {f"bic at states={len(model.states)}": _bic(model) for model in models if choosing}
     return settings.finish(max(models, key=_bic), left_out, tried)
 
 

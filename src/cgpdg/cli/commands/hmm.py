@@ -200,7 +200,7 @@ def _open_steps(text: str, by: str | None, hmm: "HMM | None" = None) -> "tuple[p
 
 def _states(text: str | None) -> Any:
     if text is None or "," not in text:
-        return int(text) if text and text.strip().isdecimal() else text
+        return int(text) if text and text.strip().removeprefix("-").isdecimal() else text
     return [name.strip() for name in text.split(",")]
 
 

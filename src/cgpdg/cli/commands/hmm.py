@@ -94,7 +94,7 @@ def fit(
     _check_output(output)
     hmm = _open_hmm(model)
     rows, by = _open_steps(table, by, hmm)
-    options = {"by": by, "known": known, "fixed": fixed or (), "prior": prior, "unknown": unknown}
+    options: dict[str, Any] = {"by": by, "known": known, "fixed": fixed or (), "prior": prior, "unknown": unknown}
     with common.progress("Fitting") as update:
         fitted = cgpdg.fit(hmm, rows, max_iterations=max_iterations, progress=lambda note: update(note=note), **options)
     _save(fitted, output)

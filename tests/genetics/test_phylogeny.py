@@ -125,3 +125,9 @@ def test_a_sequence_that_is_not_in_the_tree_gets_a_notice():
     with pytest.warns(cgpdg.Notice, match="not used: 'c'"):
         tree = Phylogeny("(a:1,b_b:1);", {"c": "G", "a": "A", "b b": "C"}, HKY85(2))
     assert tree.frequencies.tolist() == [0.5, 0.5, 0, 0]
+
+
+def test_an_impossible_site_is_named_by_its_place_in_the_alignment():
+    with pytest.warns(cgpdg.Notice, match="from 0: 2\\."):
+        logs = Phylogeny("(a:0,b:0);", {"a": "TTA", "b": "TTC"}).site_log_likelihoods
+    assert logs.tolist() == pytest.approx([math.log(0.25), math.log(0.25), -math.inf])

@@ -3,7 +3,7 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from cgpdg.evidence import OneOf
 from cgpdg.extras import require
 from cgpdg.genetics.substitution import BASES
 from cgpdg.genetics.text import PathLike, read_text
+from cgpdg.tables.coded import Coded
+from cgpdg.variables import Discrete
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +38,7 @@ class Alignment:
     `codes[taxon, site]` counts through A, C, G, T and the IUPAC ambiguity codes, with -1 for a gap or an N.
     """
 
-    def __init__(self, sequences: Mapping[str, Any] | Iterable[Any]) -> None:
+    def __init__(self, sequences: Any) -> None:
         try:
             pairs = sequences.items() if isinstance(sequences, Mapping) else [(r.id, r.seq) for r in sequences]
         except (AttributeError, TypeError):
@@ -77,13 +79,23 @@ def as_rows(taxa: Iterable[str], codes: Array) -> "pd.DataFrame":
     """Coded sequences as a table of evidence: a gap is a missing cell, and an ambiguity code a `OneOf`."""
     import pandas as pd
 
-    plain = pd.CategoricalDtype(BASES)
+    plain = pd.CategoricalDtype(list(BASES))
     vague = pd.CategoricalDtype(pd.Index([*BASES, *(OneOf(*bases) for bases in AMBIGUOUS.values())], dtype=object))
     columns = {
         name: pd.Categorical.from_codes(row, dtype=vague if top > 3 else plain, validate=False)
         for name, row, top in zip(taxa, codes, codes.max(axis=1).tolist(), strict=True)
     }
     return pd.DataFrame(columns, copy=False)
+
+
+def as_coded(taxa: Sequence[str], codes: Array) -> Coded:
+    """The same evidence as `as_rows`, as the engine reads it. A frame of many short columns costs more than it does."""
+    coded = Coded.blank(codes.shape[1], dict.fromkeys(taxa, Discrete(BASES)))
+    coded.codes[:, : coded.n_rows] = codes
+    if (vague := codes > 3).any():
+        allowed = [[base in bases for base in BASES] for bases in AMBIGUOUS.values()]
+        coded.codes[:, : coded.n_rows][vague] = coded.add_soft(np.where(allowed, 0.0, -np.inf))[codes[vague] - 4]
+    return coded
 
 
 def read_alignment(path: PathLike, format: str | None = None) -> Alignment:

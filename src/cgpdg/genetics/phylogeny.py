@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cgpdg.arrays import Floats, frozen
-from cgpdg.errors import DataError, ModelError, Notice, listing, notify, unknown
-from cgpdg.genetics.alignments import Alignment, as_rows, read_alignment
+from cgpdg.engine.downward import LOG_EVIDENCE
+from cgpdg.errors import DataError, ImpossibleRows, ModelError, Notice, listing, notify, unknown
+from cgpdg.genetics.alignments import Alignment, as_coded, as_rows, read_alignment
 from cgpdg.genetics.substitution import BASES, GTR, JC69, Gamma
 from cgpdg.genetics.trees import branches
 from cgpdg.inference.predictions import Predictions
@@ -19,6 +20,8 @@ from cgpdg.variables import Matcher
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_CELLS_AT_ONCE = 1 << 22
 
 
 class Phylogeny:
@@ -74,8 +77,12 @@ class Phylogeny:
         """The natural log of each site's probability."""
         patterns = np.ascontiguousarray(self._codes.T).view(f"V{len(self.taxa)}").ravel()
         _, firsts, which = np.unique(patterns, return_index=True, return_inverse=True)
-        rows = as_rows(self.taxa, self._codes.take(firsts, axis=1))
-        return frozen(self.network.log_prob(rows)[which])
+        chunks = np.array_split(firsts, min(len(firsts), 1 + len(firsts) * len(self.taxa) // _CELLS_AT_ONCE))
+        coded = (as_coded(self.taxa, self._codes.take(sites, axis=1)) for sites in chunks)
+        logs: Floats = np.concatenate([self.network._answers(some)[LOG_EVIDENCE] for some in coded])[which]
+        if (impossible := np.flatnonzero(logs == -np.inf)).size:
+            notify(ImpossibleRows(impossible.tolist()))
+        return frozen(logs)
 
     @property
     def log_likelihood(self) -> float:

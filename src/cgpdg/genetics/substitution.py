@@ -47,7 +47,8 @@ class GTR:
         terms = np.einsum("ik,jk,j->kij", left, vectors, roots)
         # expm1 keeps the digits of a very short branch.
         changes = np.tensordot(np.expm1(lengths[..., None] * values), terms, 1)
-        return np.maximum(np.eye(4) + changes, 0.0)
+        probabilities: Floats = np.maximum(np.eye(4) + changes, 0.0)
+        return probabilities
 
 
 class HKY85(GTR):

@@ -54,10 +54,11 @@ class Grower:
         """A graph with at most `width` nodes for a variable, and whether that bound was met."""
         rows, cramped = self.rows, False
         skeleton: Skeleton = []
-        leaving = {-1: (np.zeros(len(rows.weights), np.intp), np.full((1, 1), rows.total))}
+        leaving: dict[int, tuple[Ints, Floats]] = {}
+        leaving[-1] = np.zeros(len(rows.weights), np.intp), np.full((1, 1), rows.total)
         for i, place in enumerate(self.forest):
             edges, counts = leaving[place.parent]
-            n_used, most = np.count_nonzero(counts), min(width, most_nodes(rows, place))
+            n_used, most = int(np.count_nonzero(counts)), min(width, most_nodes(rows, place))
             labels = np.arange(n_used) if n_used <= most else self._merged(i, edges, counts.ravel(), most)
             place, cramped = replace(place, entry=entry_of(labels, counts)), cramped or n_used > most == width
             if rows.is_block(place):

@@ -76,8 +76,8 @@ class BlockPrior:
         prior = cls(place.regressors, within * squares, rows.floors[members] * scales**2, doubt)
 
         def sums(family: list[int]) -> tuple[Floats, Floats, Floats]:
-            pairs = np.ix_(family, family)
-            return means[:, family], np.zeros((len(counts), len(family))), scatter[:, *pairs] * squares[pairs]
+            j, k = np.ix_(family, family)
+            return means[:, family], np.zeros((len(counts), len(family))), scatter[:, j, k] * squares[j, k]
 
         arcs = np.array([(j, k) for j, some in enumerate(place.regressors) for k in some], np.int64).reshape(-1, 2)
         above = np.maximum(elimination_tree(place.regressors), [-1] + [0] * (len(members) - 1))

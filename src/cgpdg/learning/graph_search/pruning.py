@@ -81,7 +81,7 @@ def pruned_block(rows: Rows, place: Place, edges: Ints) -> Place:
     labels = _groups(place, counts, most)
     group_of = entry_of(labels, counts.reshape(place.entry.shape)).ravel()
     products = grams(rows, place, group_of[edges], labels.max() + 1)
-    copy_of = np.zeros(len(products), np.intp)
+    copy_of: Ints = np.zeros(len(products), np.intp)
     copy_of[labels] = place.entry.ravel()[counts > 0]
     copies = pooled(products, copy_of)
     place = with_regressors(rows, place, copies)

@@ -82,7 +82,7 @@ class Search:
                 skeleton, value = self._pruned(grower.rows, grown)
                 yield _Candidate(grower.forest, width, skeleton, value), tested(skeleton)
                 gaining, best_score = value > best_score, max(value, best_score)
-            best_fit = max(best_fit, logs @ held.weights)
+            best_fit = max(best_fit, float(logs @ held.weights))
             if not cramped or not self.has_time():
                 break
 

@@ -57,7 +57,8 @@ def pooled(table: Floats, labels: Ints) -> Floats:
 def shares(counts: Floats) -> Floats:
     """The frequency of each state over all nodes, which is never 0."""
     margin: Floats = counts.sum(axis=0) + 0.5
-    return margin / margin.sum()
+    margin /= margin.sum()
+    return margin
 
 
 def layer_table(

@@ -48,7 +48,7 @@ class HiddenTree:
 def plant(survey: Survey, recipe: Recipe, rng: np.random.Generator) -> HiddenTree:
     """A random member, fitted as if each hidden variable were a clustering of the rows by the columns near it."""
     noise = np.triu(rng.normal(0, _LINK_NOISE, survey.information.shape), 1)
-    strengths = (survey.information + 1 / survey.weights.sum()) * np.exp(noise + noise.T)
+    strengths = (survey.information + 1e-5 + 1 / survey.weights.sum()) * np.exp(noise + noise.T)
     places, parents, blocks = _places(strengths, recipe, survey)
     hidden, size = _hidden_names(len(places), survey.variables), recipe.size
     related = -np.expm1(-2 * survey.information)  # for a normal pair, the squared correlation

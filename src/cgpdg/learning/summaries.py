@@ -71,7 +71,7 @@ class Summary:
     @property
     def whole(self) -> bool:
         """Whether every number is an integer."""
-        return self.grid % 10**_DECIMALS == 0
+        return not self.grid % 10**_DECIMALS
 
 
 def summarise(cells: Any, label: Any) -> Summary:

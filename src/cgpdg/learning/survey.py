@@ -31,7 +31,7 @@ class Survey:
         """Each discrete column's frequencies."""
         self.centres, self.spreads, self.floors = np.zeros((3, len(variables)))
         """Each continuous column's median, a variance that outliers cannot sway, and its least variance."""
-        levels = []
+        levels: list[Ints] = []
         for j, (name, variable) in enumerate(variables.items()):
             cells = coded.column(name)
             if isinstance(variable, Continuous):
@@ -43,7 +43,7 @@ class Survey:
             else:
                 counts = np.bincount(cells[cells >= 0], weights[cells >= 0], len(variable.states)) + 0.5
                 self.margins[j] = counts / counts.sum()
-                levels.append(_commonest(cells, counts))
+                levels.append(_commonest(cells, self.margins[j]))
         self.information = _mutual_information(levels, weights)
         self.start_from(coded)
 

@@ -39,7 +39,7 @@ def command(
     kinds = {"discrete": discrete, "continuous": continuous, "ignore": ignore}
     types = {name: kind for kind, names in kinds.items() for name in names or ()}
     options = {name: value for name, value in (("weights", weights), ("time_limit", time_limit)) if value is not None}
-    learner = cgpdg.learn_graph if graph else cgpdg.learn_network if network else cgpdg.learn
+    learner: Any = cgpdg.learn_graph if graph else cgpdg.learn_network if network else cgpdg.learn
     with progress("Learning") as update:
         rows = open_table(table) if graph or network else open_stream(table)
         model = learner(rows, types=types, seed=seed, progress=lambda note: update(note=note), **options)

@@ -40,6 +40,17 @@ def test_complete_rows_give_frequencies_and_least_squares():
     assert scores["bic"] == pytest.approx(scores["log_likelihood"] - 17 / 2 * np.log(3000))
 
 
+def test_long_tables_are_counted_exactly_around_their_gaps():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({name: rng.integers(k, size=9001) for name, k in zip("ABCDE", [2, 3, 2, 90, 70], strict=True)})
+    rows["C"] = rows.C.mask(rows.index.isin([3000, 3001]))
+    weights, dag = rng.random(9001), DAG([("A", "B"), ("A", "C"), ("D", "E")])
+    net = fit(dag, rows, weights=weights, types=dict.fromkeys("DE", "discrete"))
+    for parent, child in dag.arcs:
+        expected = pd.crosstab(rows[parent], rows[child], weights, aggfunc="sum", normalize="index")
+        np.testing.assert_allclose(net.distributions[child].probabilities, expected, rtol=1e-10)
+
+
 @pytest.mark.parametrize("share", [0, 0.2])
 def test_weights_are_repeats(share):
     rows = punched(models.delivery().sample(300, seed=1), share)

@@ -67,6 +67,26 @@ def _locate(codes: Ints, columns: Ints, sizes: Ints, start: int, cells: Ints) ->
             cells[i] = np.int32(cells[i] * size + column[i]) | np.int32(cells[i] | column[i]) >> 31
 
 
+@step
+def _locate_jointly(codes: Ints, first: Ints, columns: Ints, sizes: Ints, start: int, cells: Ints) -> bool:
+    """Each row's cell in the joint table of some families, in one pass for each axis. It fails if there is a gap."""
+    for i in range(len(cells)):
+        cells[i] = 0
+    unit, signs = 1, np.int32(0)
+    for f in range(len(first) - 2, -1, -1):
+        stride, placed = unit, np.int32(unit)
+        for axis in range(first[f + 1] - 1, first[f] - 1, -1):
+            column, factor = codes[columns[axis], start:], np.int32(stride)
+            for i in range(len(cells)):
+                cells[i] += column[i] * factor + placed
+                signs = np.int32(signs | column[i])
+            stride, placed = stride * sizes[axis], np.int32(0)
+        if signs < 0:
+            return False
+        unit += stride
+    return True
+
+
 @kernel
 def _add_counts(
     codes: Ints, first: Ints, columns: Ints, sizes: Ints, weights: Floats, offsets: Ints, counts: Floats
@@ -80,20 +100,26 @@ def _add_counts(
         end, size = f + 1, offsets[f + 1] - offsets[f]
         while end < len(first) - 1 and size * (offsets[end + 1] - offsets[end]) <= min(_JOINT, len(weights) // 16):
             end, size = end + 1, size * (offsets[end + 1] - offsets[end])
-        joint = np.zeros(size)
+        copies = 2 if size <= _JOINT else 1  # so that a run of equal rows does not wait on one counter
+        joint = np.zeros(copies * size)
         for start in range(0, len(weights), _TILE):
             own = weights[start : start + _TILE]
             cells, joint_cells = tile[: len(own)], joint_tile[: len(own)]
-            joint_cells[:] = 0
-            for g in range(f, end):
-                _locate(codes, columns[first[g] : first[g + 1]], sizes[first[g] : first[g + 1]], start, cells)
-                length = np.int32(offsets[g + 1] - offsets[g])
-                for i in range(len(own)):
-                    joint_cells[i] = joint_cells[i] * length + cells[i] + 1
-            for i in range(len(own)):
-                joint[np.uint32(joint_cells[i])] += own[i]
+            if not _locate_jointly(codes, first[f : end + 1], columns, sizes, start, joint_cells):
+                joint_cells[:] = 0
+                for g in range(f, end):
+                    _locate(codes, columns[first[g] : first[g + 1]], sizes[first[g] : first[g + 1]], start, cells)
+                    length = np.int32(offsets[g + 1] - offsets[g])
+                    for i in range(len(own)):
+                        joint_cells[i] = joint_cells[i] * length + cells[i] + 1
+            even, odd = joint[:size], joint[-size:]
+            for i in range(len(own) // 2):
+                even[np.uint32(joint_cells[2 * i])] += own[2 * i]
+                odd[np.uint32(joint_cells[2 * i + 1])] += own[2 * i + 1]
+            if len(own) % 2:
+                even[joint_cells[-1]] += own[-1]
         for cell in joint.nonzero()[0]:
-            rest = cell
+            rest = cell % size
             for g in range(end - 1, f - 1, -1):
                 rest, place = divmod(rest, offsets[g + 1] - offsets[g])
                 counts[offsets[g] + place] += joint[cell]

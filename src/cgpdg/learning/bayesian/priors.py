@@ -64,16 +64,20 @@ class TableEstimator:
         self.family, centre = family, prior.centre_of(family)
         shares = 1 / family.n_states if centre is None else family.probabilities(centre)
         self.allowed = np.ones((family.n_configurations, family.n_states), bool) if allowed is None else allowed
+        self._has_prior = bool(prior.rows or prior.count)
         self.imaginary = (prior.count + shares * prior.rows / family.n_configurations) * self.allowed
 
     def estimate(self, counts: Floats) -> Any:
         counts = counts + self.imaginary
-        counts = np.where(counts.any(axis=1, keepdims=True), counts, self.allowed)
-        return self.family.table(counts / counts.sum(axis=1, keepdims=True))
+        totals = counts.sum(axis=1, keepdims=True)
+        if not totals.all():
+            counts = np.where(totals > 0, counts, self.allowed)
+            totals = counts.sum(axis=1, keepdims=True)
+        return self.family.table(counts / totals)
 
     def log_prior(self, table: Any) -> float:
         """What `estimate` maximises beside the log likelihood."""
-        return self.family.log_likelihood(table, self.imaginary)
+        return self.family.log_likelihood(table, self.imaginary) if self._has_prior else 0.0
 
 
 class RegressionEstimator:

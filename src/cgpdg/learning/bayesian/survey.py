@@ -55,12 +55,15 @@ class Survey:
 def _survey(families: Sequence[Family], variables: Mapping[str, Variable], coded: Coded, weights: Floats) -> Survey:
     for name in coded.intervals:
         raise DataError(f"Column {name!r} has a Between cell, which cannot be fitted. Give a number or leave it empty.")
-    gaps = Tally(dict.fromkeys(coded.discrete, 0))
-    lowest = coded.codes[:, : coded.n_rows].min(axis=1)
-    gaps.update({name: np.count_nonzero(coded.column(name) < 0) for name, i in coded.discrete.items() if lowest[i] < 0})
+    seen, total, unit = (
+        tally(families, coded, weights),
+        weights.sum(),
+        float(weights.min(initial=1.0, where=weights > 0)),
+    )
+    # A table that holds every row's weight met no gap, which saves a pass over its column.
+    gaps = Tally({f.child: 0 for f in families if f.n_states and total and seen[f.child].sum() == total})
+    gaps.update({name: np.count_nonzero(coded.column(name) < 0) for name in coded.discrete if name not in gaps})
     gaps.update({name: np.count_nonzero(np.isnan(coded.column(name))) for name in coded.continuous})
-    unit = float(weights[weights > 0].min(initial=1.0))
-    seen = tally(families, coded, weights)
     # A family with no gaps has seen all of its child's column.
     whole = {f.child for f in families if not f.n_states and not any(gaps.get(name, 1) for name in f.members)}
     columns = tally([Family.of(name, (), variables) for name in coded.continuous if name not in whole], coded, weights)

@@ -156,7 +156,7 @@ def test_anomalies_name_the_cell(model, penguins):
     rows = penguins[1::2].dropna().sort_values("species", ignore_index=True)
     rows.loc[3, "flipper_length_mm"] = 230
     found = anomalies(rows, model)
-    assert 3 in found["score"].nlargest(2).index
+    assert found["score"][3] > max(3, found["score"].quantile(0.97))
     assert found["cells"][3].startswith("flipper_length_mm=230 (expected ")
 
 

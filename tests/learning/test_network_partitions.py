@@ -35,7 +35,7 @@ def test_a_cluster_equals_the_table(monkeypatch):
     rows = models.delivery().sample(900, seed=0)
     rows = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.2)
     expected = fit(models.delivery().dag, rows, tolerance=1e-5)
-    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster) as client:
         survivors = list(client.scheduler_info()["workers"])
 

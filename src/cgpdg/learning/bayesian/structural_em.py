@@ -24,8 +24,8 @@ _ITERATIONS = 20  # of EM, in each round
 _TOLERANCE = 1e-3  # for each row
 _DRAWN_ROWS = 10_000  # a short table is completed several times, which averages the draws' noise out
 _MOST_COPIES = 10
-_AFFORDABLE = 5e7  # entries times rows, in one E step
-_SMALL = 1e4  # entries that are affordable with any number of rows
+_AFFORDABLE = 2e8  # entries times rows, in one E step
+_SMALL, _LARGE = 1e4, 3e5  # entries that are affordable with any number of rows, and with none
 
 
 class Incomplete:
@@ -44,7 +44,7 @@ class Incomplete:
         """The fit of a structure, or `None` if the structure must be found again under a lower limit."""
         most = max(own.bit_count() for own in parents)
         can_fall = self.thrifty and most > max(1, *(own.bit_count() for own in self.constraints.required))
-        largest = max(_AFFORDABLE / self.coded.n_rows, _SMALL) if can_fall else math.inf
+        largest = min(max(_AFFORDABLE / self.coded.n_rows, _SMALL), _LARGE) if can_fall else math.inf
         dag = self.constraints.dag(parents, self.variables)
         try:
             return Problem(dag, self.variables, self._source, Prior(1.0), largest=largest)

@@ -57,7 +57,7 @@ def _describe(model: Any, output: Path) -> None:
     typer.echo(f"\nLearned {model.n_parameters:,} parameters from {report.n_rows:,} rows, and wrote {output}.")
     for name, score in report.scores.items():
         held_out = name == "held_out_log_likelihood"
-        typer.echo(f"Held-out log likelihood: {score:.4f} a row" if held_out else f"{name}: {score:.6f}")
+        typer.echo(f"Held-out log likelihood: {score:.4f} a row" if held_out else f"{name}: {score:.10g}")
 
 
 def _kind(variable: Any) -> str:

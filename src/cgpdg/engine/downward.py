@@ -233,7 +233,7 @@ def _block_flows(
             condition(tables, layer, first, space)
         moments(tables, layer, space)
         if len(counts.row_weights):
-            _count_moments(tables, layer, space, flow, counts.centres[first:], counts.moments[first:])
+            count_moments(tables, layer, space, flow, counts.centres[first:], counts.moments[first:])
             continue
         old, new = (
             where(flow > 0.0, so_far / (so_far + flow), 1.0),
@@ -253,7 +253,7 @@ def _block_flows(
 
 
 @inlined
-def _count_moments(tables: Tables, layer: Any, space: Space, flow: Lanes, centres: Floats, sums: Floats) -> None:
+def count_moments(tables: Tables, layer: Any, space: Space, flow: Lanes, centres: Floats, sums: Floats) -> None:
     for j in range(layer.members):
         member = tables.members[layer.first_member + j]
         d = load(space.each, MEAN, j) - centres[member.row + CONSTANT]

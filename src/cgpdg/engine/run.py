@@ -144,13 +144,13 @@ def _jobs(
     def run(rows: tuple[int, int]) -> _R:
         thread = threading.get_ident()
         if thread not in buffers:
-            buffers[thread] = _aligned(size).reshape(shape)
+            buffers[thread] = aligned(size).reshape(shape)
         return job(rows, buffers[thread])
 
     return parallel_map(run, _ranges(cells.codes.shape[1], circuit.cost + extra_cost))
 
 
-def _aligned(size: int) -> Floats:
+def aligned(size: int) -> Floats:
     """Doubles that begin on a cache line, so that no load straddles two."""
     padded = np.empty(size + 8)
     skip = -padded.__array_interface__["data"][0] % 64 // 8

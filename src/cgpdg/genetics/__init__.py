@@ -2,6 +2,7 @@
 
 from cgpdg.genetics.alignments import Alignment, read_alignment
 from cgpdg.genetics.families import Person
+from cgpdg.genetics.fasta import read_fasta
 from cgpdg.genetics.loci import Locus
 from cgpdg.genetics.pedigree import Pedigree
 from cgpdg.genetics.pedigree_files import read_loci, read_pedigree
@@ -20,6 +21,7 @@ __all__ = [
     "Person",
     "Phylogeny",
     "read_alignment",
+    "read_fasta",
     "read_loci",
     "read_pedigree",
 ]

@@ -8,7 +8,7 @@ import numpy as np
 from cgpdg.arrays import Floats, Ints
 from cgpdg.engine.jit import inlined, kernel
 from cgpdg.engine.layout import WIDTH
-from cgpdg.engine.run import _aligned
+from cgpdg.engine.run import aligned
 from cgpdg.engine.vector import Lanes, Mask, larger, load, splat, where
 
 
@@ -23,7 +23,7 @@ class Chain(NamedTuple):
     @classmethod
     def of(cls, start: Floats, transition: Floats) -> "Chain":
         k = len(start)
-        rows = _aligned((2 * k + 1) * (k + -k % WIDTH)).reshape(2 * k + 1, -1)
+        rows = aligned((2 * k + 1) * (k + -k % WIDTH)).reshape(2 * k + 1, -1)
         rows[:, k:], rows[:, :k] = 0.0, np.vstack([start, transition, transition.T])
         return cls(rows[0], rows[1 : k + 1], rows[k + 1 :], float(transition.min()))
 

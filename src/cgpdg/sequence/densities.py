@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cgpdg.arrays import Floats, Ints
-from cgpdg.engine.downward import _count_moments
+from cgpdg.engine.downward import count_moments
 from cgpdg.engine.gaussian import condition, make_space, moments, observe
 from cgpdg.engine.jit import inlined, kernel
 from cgpdg.engine.layout import CONSTANT, HEAD, LOG_DEVIATION, PRECISION, VARIANCE, WIDTH, Cells, Tables
@@ -140,5 +140,5 @@ def conditioned_sums(tables: Tables, cells: Cells, weights: Floats, centres: Flo
             if some(weight > 0.0):
                 condition(tables, layer, first, space)
                 moments(tables, layer, space)
-                _count_moments(tables, layer, space, weight, centres[first:], sums[first:])
+                count_moments(tables, layer, space, weight, centres[first:], sums[first:])
     return sums

@@ -7,7 +7,7 @@ import numpy as np
 
 from cgpdg.arrays import Floats, Ints
 from cgpdg.engine.layout import MISSING, WIDTH
-from cgpdg.engine.run import _aligned
+from cgpdg.engine.run import aligned
 from cgpdg.network.distributions import Categorical, Gaussian
 from cgpdg.sequence import densities
 from cgpdg.sequence.gaussians import Gaussians
@@ -102,7 +102,7 @@ class Emitter:
 
     def tiles(self, n_slots: int) -> Floats:
         """Room for a number for each slot and state."""
-        return _aligned(n_slots * self.n_states).reshape(-1, self.n_states, WIDTH)
+        return aligned(n_slots * self.n_states).reshape(-1, self.n_states, WIDTH)
 
     def totals(self, coded: Coded, weights: Floats) -> dict[str, Floats]:
         """By state: each discrete column's counts, each Poisson's weight and sum, and the Gaussians' moments."""

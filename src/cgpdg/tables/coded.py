@@ -119,7 +119,7 @@ def number(cell: object) -> float:
     if isinstance(cell, OneOf | Likelihood):
         raise DataError(f"{cell} is for discrete variables, and this one is continuous. Give a number or Between.")
     try:
-        value = float(cell if isinstance(cell, Real) else str(cell))
+        value = float(cell if isinstance(cell, Real) else str(cell).replace("_", "?"))  # Python reads 1_2 as 12
     except (ValueError, OverflowError):
         raise DataError(f"{cell!r} is not a number. Give a number, or leave the cell empty.") from None
     if not abs(value) <= LARGEST:

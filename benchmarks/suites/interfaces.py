@@ -72,7 +72,7 @@ def in_memory(net, rows):
 def on_the_command_line(net, model, rows, folder):
     """The seconds of whole processes, from a file to a file."""
     for suffix, write in (("csv", pl.DataFrame.write_csv), ("parquet", pl.DataFrame.write_parquet)):
-        source, output, runs = folder / f"rows.{suffix}", folder / f"out.{suffix}", 1 if len(rows) > 1000 else 2
+        source, output, runs = folder / f"rows.{suffix}", folder / f"out.{suffix}", 1 + (len(rows) == 1)
         write(pl.from_pandas(rows), source)
         impute = least(MAIN, "impute", source, "--model", model, "-o", output, runs=runs)
         predict = least(MAIN, "predict", model, source, "-o", output, runs=runs)

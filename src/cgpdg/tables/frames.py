@@ -150,8 +150,9 @@ def numbers(cells: Any) -> Floats | None:
         if cells.dtype.kind in "mMc" or (isinstance(cells, pd.Categorical) and cells.categories.dtype.kind == "O"):
             return None
         if isinstance(cells, np.ndarray):
-            return np.asarray(cells, np.float64)
-        values = cells.to_numpy(np.float64, na_value=np.nan)
+            values = np.asarray(cells, np.float64)
+        else:
+            values = cells.to_numpy(np.float64, na_value=np.nan)
     except (ValueError, TypeError, OverflowError, NotImplementedError):
         return None
     return values

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.special import entr
@@ -213,7 +213,8 @@ def _rebuilt(model: _M, fitted: Fitted[_Parameters, _Totals], source: Source) ->
         DecisionGraph(old.all_variables, parts, labels=old.labels, hidden=old.hidden)
         for old, parts in zip(_members(model), fitted.parameters.members, strict=True)
     ]
-    new = cast(_M, Mixture(graphs, fitted.parameters.shares) if isinstance(model, Mixture) else graphs[0])
+    built: Any = Mixture(graphs, fitted.parameters.shares) if isinstance(model, Mixture) else graphs[0]
+    new: _M = built
     log_likelihood, before = float(fitted.statistics.log_likelihood), model.report or Report()
     bic = log_likelihood - new.n_parameters * math.log(max(source.total_weight, 1.0)) / 2
     scores = {"log_likelihood": log_likelihood, "bic": bic}

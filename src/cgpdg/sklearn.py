@@ -5,11 +5,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from cgpdg.arguments import whole_number
 from cgpdg.arrays import Array, Floats
 from cgpdg.errors import DataError
 from cgpdg.extras import require
 from cgpdg.inference.model import Model
-from cgpdg.learning.bayesian.parameters import check_count
 from cgpdg.learning.clusters import learn_clusters
 from cgpdg.learning.columns import Types, describe_columns
 from cgpdg.learning.mixtures import learn
@@ -163,8 +163,8 @@ class Clusterer(base.ClusterMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the clusters, and put each row's in `labels_`."""
-        check_count("n_clusters", 1 if self.n_clusters is None else self.n_clusters, 1)
-        check_count("restarts", self.restarts, 1)
+        whole_number("n_clusters", 1 if self.n_clusters is None else self.n_clusters, 1)
+        whole_number("restarts", self.restarts, 1)
         frame = self._frame(X, fitting=True)
         source = open_source(frame, describe_columns(frame, self._types(frame)).variables)
         self.model_ = learn_clusters(source, self.n_clusters, self.restarts, np.random.default_rng(self._seed()))

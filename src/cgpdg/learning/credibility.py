@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cgpdg.arguments import whole_number
 from cgpdg.arrays import Floats
 from cgpdg.errors import DataError
+from cgpdg.inference.model import generator
 from cgpdg.learning.bayesian.counting import tally
 from cgpdg.learning.bayesian.families import Family, Parameters
 from cgpdg.learning.bayesian.nodes import Hidden
-from cgpdg.learning.bayesian.parameters import Problem, check_count, generator
+from cgpdg.learning.bayesian.parameters import Problem
 from cgpdg.learning.bayesian.posteriors import NormalInverseGamma, posterior
 from cgpdg.learning.bayesian.priors import Prior
 from cgpdg.learning.columns import Types
@@ -72,7 +74,7 @@ def credible_intervals(
 
 def _gibbs(problem: Problem, parameters: Parameters, draws: int, rng: np.random.Generator) -> dict[str, Floats]:
     """Draws of the parameters that depend on the gaps, each after a draw of the gaps. A tenth more go first."""
-    check_count("draws", draws, 2)
+    whole_number("draws", draws, 2)
     source, families = problem.source, [f for region in problem.expectation.regions for f in region.families]
     coded, weights = joined(source.chunks or [source.take(np.arange(source.n_rows))])
     if (weights % 1).any():

@@ -4,23 +4,23 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy.special import entr
 
+from cgpdg.arguments import check_not_negative, whole_number
 from cgpdg.arrays import Floats
 from cgpdg.engine.parts import Block, Layer, Part
 from cgpdg.engine.statistics import Statistics
-from cgpdg.errors import DataError, Notice, listing, notify
+from cgpdg.errors import Notice, listing, notify
 from cgpdg.errors import unknown as unknown_name
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.graph.mixture import Mixture
+from cgpdg.inference.model import generator
 from cgpdg.inference.report import Report
 from cgpdg.inference.runner import Runner
 from cgpdg.inference.solver import Solver
-from cgpdg.learning.bayesian.parameters import check_count, generator
 from cgpdg.learning.em import Fitted, expectation_maximisation
 from cgpdg.learning.expectation import prior_means
 from cgpdg.learning.graph_starts import Margins, measure, near_given, scattered
@@ -73,11 +73,9 @@ def fit_graph(
     parameters. With hidden variables, it also makes short runs from `restarts - 1` random starts. The columns of
     the variables in `hidden` are not read.
     """
-    check_count("max_iterations", max_iterations, 0)
-    check_count("restarts", restarts, 1)
-    for name, value in (("prior", prior), ("tolerance", tolerance)):
-        if not (isinstance(value, Real) and 0 <= value < math.inf):
-            raise DataError(f"{name} is {value!r}. Give a finite number that is 0 or more.")
+    whole_number("max_iterations", max_iterations, 0)
+    whole_number("restarts", restarts, 1)
+    check_not_negative(prior=prior, tolerance=tolerance)
     graphs, rng = _members(model), generator(seed)
     for name in set(hidden or ()) - {name for graph in graphs for name in graph.all_variables}:
         raise unknown_name(name, "variable", model.variables, "hidden")

@@ -4,13 +4,12 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from numbers import Real
 from typing import Any
 
+from cgpdg.arguments import seconds_allowed
 from cgpdg.arrays import Floats
 from cgpdg.engine.parts import Part
 from cgpdg.engine.statistics import Statistics
-from cgpdg.errors import DataError
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.inference.model import generator
 from cgpdg.inference.report import Report
@@ -48,9 +47,7 @@ def learn_graph(
     5
     """
     began = time.monotonic()
-    if not (time_limit is None or (isinstance(time_limit, Real) and time_limit > 0)):
-        raise DataError(f"time_limit is {time_limit!r}. Give a positive number of seconds, or None.")
-    rng, tell, seconds = generator(seed), progress or (lambda _: None), time_limit or math.inf
+    rng, tell, seconds = generator(seed), progress or (lambda _: None), seconds_allowed(time_limit)
     columns = describe_columns(rows, types, skip=[weights] if isinstance(weights, str) else [])
     source = open_source(rows, columns.variables, weights)
     sample, search = Sample(source, rng), Search(began + 0.6 * seconds, tell)

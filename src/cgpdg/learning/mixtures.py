@@ -5,17 +5,16 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from cgpdg.arguments import seconds_allowed, whole_number
 from cgpdg.arrays import Floats
-from cgpdg.errors import DataError
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.graph.mixture import Mixture
+from cgpdg.inference.model import generator
 from cgpdg.inference.report import Report
-from cgpdg.learning.bayesian.parameters import check_count, generator
 from cgpdg.learning.columns import Types, describe_columns
 from cgpdg.learning.expectation import Expected
 from cgpdg.learning.hidden_trees import HiddenTree, maximise
@@ -52,14 +51,11 @@ def learn(
     >>> learn(rows).most_probable({"kg": 24.5})["pet"]
     'dog'
     """
-    began = time.monotonic()
-    if not (time_limit is None or (isinstance(time_limit, Real) and time_limit > 0)):
-        raise DataError(f"time_limit is {time_limit!r}. Give a positive number of seconds, or None.")
-    check_count("members", 1 if members is None else members, 1)
+    deadline = time.monotonic() + seconds_allowed(time_limit)
+    whole_number("members", 1 if members is None else members, 1)
     rng = generator(seed)
     columns = describe_columns(rows, types, skip=[weights] if isinstance(weights, str) else [])
     source = open_source(rows, columns.variables, weights)
-    deadline = math.inf if time_limit is None else began + time_limit
     return _learn(source, rng, members, deadline, progress or (lambda _: None), columns.left_out)
 
 

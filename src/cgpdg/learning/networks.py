@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from cgpdg.arguments import whole_number
 from cgpdg.errors import DataError, Notice, TooLargeError, notify, unknown
+from cgpdg.inference.model import generator
 from cgpdg.learning.bayesian.constraints import Arcs, Constraints
 from cgpdg.learning.bayesian.order_search import Order, search
-from cgpdg.learning.bayesian.parameters import Problem, Progress, check_count, generator
+from cgpdg.learning.bayesian.parameters import Problem, Progress
 from cgpdg.learning.bayesian.pc_stable import OnSeenRows, pc_stable, strongest
 from cgpdg.learning.bayesian.priors import Prior
 from cgpdg.learning.bayesian.scores import Sample, Scores
@@ -63,7 +65,7 @@ class Options:
             if not (isinstance(value := getattr(self, name), Real) and 0 < float(value) < bound):
                 raise DataError(f"{name} is {value!r}. Give a number above 0 and below {bound}.")
         for name in ("rounds", "max_given", "max_parents"):
-            check_count(name, getattr(self, name) or 0, 0)
+            whole_number(name, getattr(self, name) or 0, 0)
 
 
 def learn_network(
@@ -116,7 +118,7 @@ def arc_strengths(
     that link the pair, and `direction` the share of those that point from `parent` to `child`. Where a resample's
     equivalence class allows both directions, each counts for half.
     """
-    check_count("resamples", resamples, 1)
+    whole_number("resamples", resamples, 1)
     rng, learner = generator(seed), _Learner(rows, types, Options.of(options))
     n_rows, halves = learner.coded.n_rows, Counter[tuple[str, str]]()
     for done in range(resamples):

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cgpdg import errors
+from cgpdg.arguments import check_not_negative, whole_number
 from cgpdg.errors import CellError, DataError, Notice, listing, notify
 from cgpdg.evidence import OneOf
 from cgpdg.inference.model import generator
@@ -20,7 +21,6 @@ from cgpdg.learning.em import Fitted
 from cgpdg.limits import check_memory
 from cgpdg.network.distributions import Categorical, Gaussian
 from cgpdg.sequence import HMM, Poisson
-from cgpdg.sequence.generation import whole_number
 from cgpdg.sequence.parameters import Emission
 from cgpdg.sequence.passes import Passes
 from cgpdg.sequence.steps import Question, Steps, find_column
@@ -67,7 +67,7 @@ def learn_hmm(
     [0.1, 5.0]
     """
     settings = _Settings(fixed, prior, max_iterations, tolerance, progress)
-    restarts, rng, frame = whole_number(restarts, "restarts", 1), generator(seed), Frame(rows)
+    restarts, rng, frame = whole_number("restarts", restarts, 1), generator(seed), Frame(rows)
     if covariance not in ("full", "diagonal"):
         raise DataError(f"covariance={covariance!r} is not an option. Use 'full' or 'diagonal'.")
     by = None if by is None else find_column(frame, by, "by")
@@ -79,7 +79,7 @@ def learn_hmm(
         raise DataError("A start or a transition fixes the number of states. Leave it out, or give that number.")
     given = transition if start is None else start
     default = len(labels) or (_DEFAULT_STATES if given is None else len(np.atleast_1d(np.array(given, object))))
-    sizes = range(max(len(labels), 1), max(whole_number(max_states, "max_states", 1), len(labels)) + 1)
+    sizes = range(max(len(labels), 1), max(whole_number("max_states", max_states, 1), len(labels)) + 1)
     models: list[HMM] = []
     for size in sizes if choosing else [default if states is None else states]:
         names = _state_names(size, labels, frame.n_rows)
@@ -130,10 +130,8 @@ class _Settings:
     progress: Progress | None
 
     def __post_init__(self) -> None:
-        whole_number(self.max_iterations, "max_iterations", 0)
-        for name, value in (("prior", self.prior), ("tolerance", self.tolerance)):
-            if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
-                raise DataError(f"{name} is {value!r}. Give a number that is 0 or more.")
+        whole_number("max_iterations", self.max_iterations, 0)
+        check_not_negative(prior=self.prior, tolerance=self.tolerance)
         many = isinstance(self.fixed, Iterable) and not isinstance(self.fixed, str)
         object.__setattr__(self, "fixed", list(self.fixed) if many else [self.fixed])
 
@@ -255,7 +253,7 @@ def _state_names(states: Any, labels: list[State], n_rows: int) -> tuple[State, 
         if isinstance(states, str) or not isinstance(states, Iterable):
             raise DataError(f"states is {states!r}. Give their number, a list of their names, or 'bic'.")
         return Discrete(states).states
-    k = whole_number(states, "states", 1)
+    k = whole_number("states", states, 1)
     check_memory(16.0 * k * (4 * k + n_rows), f"Learning {k:,} states from {n_rows:,} steps", "Ask for fewer states")
     if k < len(labels):
         raise DataError(f"The known states are {listing(labels)}, which are more than {k}. Ask for {len(labels)}.")

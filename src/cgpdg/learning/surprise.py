@@ -11,9 +11,8 @@ from cgpdg.arrays import Array, Floats
 from cgpdg.engine.downward import LOG_EVIDENCE
 from cgpdg.engine.layout import MISSING
 from cgpdg.errors import DataError
-from cgpdg.inference.model import Model
+from cgpdg.inference.model import Model, generator
 from cgpdg.inference.sheet import Sheet
-from cgpdg.learning.bayesian.parameters import generator
 from cgpdg.learning.columns import describe_columns
 from cgpdg.learning.mixtures import learn
 from cgpdg.tables.coded import Coded

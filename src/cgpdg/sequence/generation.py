@@ -1,13 +1,13 @@
 """Going from a hidden Markov model to its steps: as random draws, or as the variables of a network."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cgpdg.arguments import whole_number
 from cgpdg.arrays import Floats
-from cgpdg.errors import DataError, ModelError, listing
+from cgpdg.errors import ModelError, listing
 from cgpdg.limits import check_memory
 from cgpdg.network.bayesian import Network
 from cgpdg.network.distributions import Categorical, Distribution, Gaussian
@@ -26,18 +26,11 @@ _BYTES_PER_VARIABLE = 3000
 _LARGEST_RATE = 1e18
 
 
-def whole_number(value: Any, name: str, least: int) -> int:
-    """An argument that must be a count."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
-        raise DataError(f"{name} is {value!r}. Give a whole number that is {least} or more.")
-    return int(value)
-
-
 def sample(hmm: "HMM", emitter: Emitter, steps: int, sequences: int | None, rng: np.random.Generator) -> "pd.DataFrame":
     """A frame of hidden states and their emissions."""
     from cgpdg.tables.frames import new_frame, states_column
 
-    shape = 1 if sequences is None else whole_number(sequences, "sequences", 0), whole_number(steps, "n", 0)
+    shape = 1 if sequences is None else whole_number("sequences", sequences, 0), whole_number("n", steps, 0)
     n = shape[0] * shape[1]
     check_memory(8.0 * n * (len(hmm.emissions) + 5), f"Drawing {n:,} steps", "Draw fewer")
     path = np.empty(shape, np.int32)
@@ -71,7 +64,7 @@ def sample(hmm: "HMM", emitter: Emitter, steps: int, sequences: int | None, rng:
 
 def unroll(hmm: "HMM", steps: int) -> Network:
     """A network with a copy of the state and of each column for each step."""
-    steps = whole_number(steps, "steps", 1)
+    steps = whole_number("steps", steps, 1)
     if counts := [name for name, emission in hmm.emissions.items() if isinstance(emission, Poisson)]:
         raise ModelError(
             f"A network cannot hold the Poisson counts {listing(counts)}. Ask the HMM itself, or model them with a "

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cgpdg.arguments import whole_number
 from cgpdg.arrays import Floats
 from cgpdg.errors import listing
 from cgpdg.inference.answers import DiscreteAnswer
@@ -157,7 +158,7 @@ class HMM(Displayed):
 
     def forecast(self, rows: Any = None, steps: int = 1, by: Any = None, **options: Unpack[Options]) -> Forecast:
         """The exact distribution of the state and of each column, in the next `steps` steps after each sequence."""
-        question, steps = Question(self, rows, by, **options), generation.whole_number(steps, "steps", 1)
+        question, steps = Question(self, rows, by, **options), whole_number("steps", steps, 1)
         sequences, k = question.sequences, len(self.states)
         check_memory(8.0 * len(sequences.lengths) * steps * k, f"A forecast of {steps:,} steps", "Forecast fewer")
         filtered = answering.posteriors(self._passes, question, smooth=False)

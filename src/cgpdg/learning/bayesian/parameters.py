@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from cgpdg.arguments import check_not_negative, whole_number
 from cgpdg.arrays import Bools
-from cgpdg.errors import DataError, Notice, listing, notify
+from cgpdg.errors import Notice, listing, notify
+from cgpdg.inference.model import generator
 from cgpdg.inference.report import Report
 from cgpdg.learning.bayesian import starts
 from cgpdg.learning.bayesian.expectation import Expectation
@@ -49,27 +50,14 @@ def fit_network(
     progress: Progress | None = None,
 ) -> Network:
     """`fit` for a DAG or a network."""
-    check_count("max_iterations", max_iterations, 0)
-    check_count("restarts", restarts, 1)
-    if not (isinstance(tolerance, Real) and tolerance >= 0):
-        raise DataError(f"tolerance is {tolerance!r}. Give a number that is 0 or more.")
+    whole_number("max_iterations", max_iterations, 0)
+    whole_number("restarts", restarts, 1)
+    check_not_negative(tolerance=tolerance)
     problem = Problem.of(structure, rows, hidden, weights, types, Prior.of(prior), unknown)
     fitted = problem.solve(generator(seed), restarts, max_iterations, tolerance, progress)
     if not fitted.converged:
         notify(Notice(f"EM had not converged after {max_iterations:,} iterations. Raise max_iterations to go on."))
     return problem.network(fitted)
-
-
-def check_count(name: str, value: Any, least: int) -> None:
-    """Refuse an option that is not a whole number of at least `least`."""
-    if not (isinstance(value, Integral) and int(value) >= least):
-        raise DataError(f"{name} is {value!r}. Give a whole number that is {least} or more.")
-
-
-def generator(seed: int | None) -> np.random.Generator:
-    """The random numbers of a seed."""
-    check_count("seed", seed or 0, 0)
-    return np.random.default_rng(seed)
 
 
 class Problem:

@@ -21,6 +21,8 @@ def never_whole(patch, apart):
     patch.setattr(Planner, "_whole_will_do", lambda *_: False)
     patch.setattr(Planner, "_whole_cost", lambda *_: math.inf)
     patch.setattr(Planner, "_rows_apart_are_cheaper", lambda *_: apart)
+    patch.setattr(Planner, "needs_a_graph_for_each_row", lambda *_: apart)
+    patch.setattr(Planner, "_is_small", property(lambda _: False))
     patch.setattr(Planner, "answers_all_at_once", lambda *_: apart)
 
 
@@ -85,6 +87,66 @@ def test_a_query_does_not_need_the_whole_graph():
     assert posterior["c1"][1] == pytest.approx(0.9 / 1.1)
     assert posterior["t44,43"][1] == pytest.approx(0.55)
     assert np.isfinite(net.log_prob(net.sample(100, seed=0))).all()
+
+
+def test_draws_given_evidence_need_only_its_ancestors():
+    draws = tangle(45).sample(4000, {"c0": 1, "t1,0": 1}, seed=0).astype(int).mean()
+    assert_allclose(draws[["c0", "t1,0", "c1", "c2", "t44,43"]], [1, 1, 0.9 / 1.1, 0.5, 0.55], atol=0.03)
+
+
+@given(rng=models.generators)
+def test_draws_from_a_part_of_the_graph_have_the_right_joint(rng):
+    net, n = models.network(rng), 4000
+    case = dict(list(models.evidence(rng, net).items())[:2])
+    if (truth := Truth(net, case)).log_evidence == -np.inf:
+        return
+    with pytest.MonkeyPatch.context() as patch:
+        never_whole(patch, apart=False)
+        draws = net.sample(n, case, seed=0)
+    names = [name for name in net.variables if name not in truth.continuous]
+    expected = n * truth.probabilities(*names)
+    counts = np.zeros_like(expected)
+    np.add.at(counts, tuple([net.variables[name].index(s) for s in draws[name]] for name in names), 1)
+    assert (np.abs(counts - expected) <= 5 * np.sqrt(expected) + 3 * (expected > 0)).all()
+    for name in truth.continuous:
+        mean, variance = (moment.item() for moment in truth.moments(name))
+        assert abs(draws[name].mean() - mean) <= 5 * math.sqrt(abs(variance) / n) + 1e-9
+
+
+def test_rows_that_share_no_graph_are_imputed_one_by_one():
+    net = tangle(45)
+    complete = net.sample(20, seed=0)
+    holed = complete.mask(np.random.default_rng(0).random(complete.shape) < 0.15)
+    best, drawn = net.impute(holed, joint=True), net.impute(holed, random=True, seed=0)
+    assert best.iloc[3].to_dict() == net.most_probable(holed.iloc[3].dropna().to_dict())
+    assert drawn.notna().all(axis=None)
+    assert (drawn.iloc[:, :45] == complete.iloc[:, :45]).all(axis=None)  # dozens of tests settle each coin
+
+
+def test_a_joint_mode_sums_over_a_vague_cell_whatever_the_other_rows_lack():
+    net = Network({"a": Categorical([0, 1], [3 / 7, 4 / 7]), "b": Categorical([0, 1], [[0, 1], [0.5, 0.5]], ["a"])})
+    filled = net.impute({"a": [None, None], "b": [cgpdg.OneOf(0, 1), None]}, joint=True)
+    assert list(filled["a"]) == [1, 0]
+
+
+def test_evidence_that_underflows_does_not_need_the_whole_graph():
+    signs = {f"sign{i}": Categorical([0, 1], [[0.9, 0.1], [0.1, 0.9]], ["c0"]) for i in range(1001)}
+    posterior = Network({**tangle(45).distributions, **signs}).query({name: i % 2 for i, name in enumerate(signs)})
+    assert posterior["c0"][0] == pytest.approx(0.9)
+    assert posterior.log_evidence == pytest.approx(500 * math.log(0.09) + math.log(0.5))
+
+
+def test_a_variable_out_of_reach_does_not_stop_the_others():
+    steps = {"x0": Gaussian(0, 1)}
+    for t in range(1, 61):
+        steps[f"m{t}"] = Categorical(["up", "down"], [0.75, 0.25])
+        steps[f"x{t}"] = Gaussian([1, -1], 1, {f"x{t - 1}": 1}, [f"m{t}", f"x{t - 1}"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CGPDG_MEMORY_LIMIT", "10MB")
+        posterior = Network(steps).query({"x0": 1})
+        assert [posterior[f"x{t}"].mean for t in (1, 2, 3)] == pytest.approx([1.5, 2, 2.5])
+        with pytest.raises(cgpdg.TooLargeError):
+            posterior["x60"]
 
 
 def test_too_large_is_refused_and_can_be_estimated():

@@ -1,11 +1,13 @@
 """Filling the missing cells of coded rows."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cgpdg.arrays import Array, Bools, Floats, Ints
 from cgpdg.engine.downward import LOG_EVIDENCE
+from cgpdg.engine.layout import MISSING
 from cgpdg.inference.modes import joint_mode
 from cgpdg.inference.predictions import modes
 from cgpdg.inference.sheet import Sheet
@@ -28,19 +30,36 @@ def fill(model: "Model", coded: Coded, joint: bool, rng: np.random.Generator | N
     answers = model._answers(coded, sheet)
     possible = answers[LOG_EVIDENCE] > -np.inf
     filled = coded.take(np.arange(coded.n_rows))
-    if joint:
-        _refill(model, coded, filled, gaps, np.flatnonzero(possible))
-    elif not rng:
+    unsettled = possible
+    if not (joint or rng):
         _write(filled, gaps, sheet, answers, slice(None))
-        if model._has_zeros:
-            clashing = possible & (model._answers(filled)[LOG_EVIDENCE] == -np.inf)
-            _refill(model, coded, filled, gaps, np.flatnonzero(clashing))
-    elif (rows := np.flatnonzero(possible)).size:
-        for name, draws in model._solver_for_draws(coded, list(gaps)).draw(coded, rows, list(gaps), rng).items():
-            filled.column(name)[rows] = draws
+        unsettled = possible & (model._has_zeros and model._answers(filled)[LOG_EVIDENCE] == -np.inf)
+    for rows in _groups(model, coded, gaps, np.flatnonzero(unsettled)):
+        own_gaps = {name: gap for name, gap in gaps.items() if gap[rows].any()}
+        if own_gaps and rng:
+            some, names = coded.take(rows), list(own_gaps)
+            for name, draws in (
+                model._solver_for_draws(some, names).draw(some, np.arange(len(rows)), names, rng).items()
+            ):
+                filled.column(name)[rows] = draws
+        elif own_gaps:
+            _refill(model, coded, filled, own_gaps, rows)
     return answers[LOG_EVIDENCE], {
         name: (gap & possible, filled.column(name)[gap & possible]) for name, gap in gaps.items()
     }
+
+
+def _groups(model: "Model", coded: Coded, gaps: dict[str, Bools], rows: Ints) -> Iterator[Ints]:
+    """The rows that can be filled together. A joint mode sums over a vague cell, so they agree on those."""
+    if not rows.size:
+        return
+    vague = coded.codes[[coded.discrete[name] for name in gaps if name in coded.discrete]] < MISSING
+    groups = [rows]
+    if vague.any():
+        _, kinds, counts = np.unique(vague[:, rows], axis=1, return_inverse=True, return_counts=True)
+        groups = np.split(rows[kinds.ravel().argsort(kind="stable")], counts.cumsum()[:-1])
+    for group in groups:
+        yield from group[:, None] if model._needs_a_graph_for_each_row(coded.take(group), gaps) else [group]
 
 
 def _write(filled: Coded, gaps: dict[str, Bools], sheet: Sheet, answers: Floats, rows: Ints | slice) -> None:
@@ -52,8 +71,6 @@ def _write(filled: Coded, gaps: dict[str, Bools], sheet: Sheet, answers: Floats,
 
 def _refill(model: "Model", coded: Coded, filled: Coded, gaps: dict[str, Bools], rows: Ints) -> None:
     """Where each cell's own answer makes an impossible row, take the joint mode and the means under it."""
-    if not rows.size:
-        return
     clashing = coded.take(rows)
     solver = model._solver(clashing, list(gaps))
     discrete = {name: v for name, v in model._named(gaps).items() if isinstance(v, Discrete)}

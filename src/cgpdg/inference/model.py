@@ -231,6 +231,10 @@ class Model(Displayed, ABC):
         """Like `_solver`, and the same graphs for the same question."""
         return self._solver(coded, targets)
 
+    def _needs_a_graph_for_each_row(self, coded: Coded, targets: Collection[str]) -> bool:
+        """Whether one solver for all these rows costs more than one for each."""
+        return False
+
     def _drawer(self, case: Coded, rng: np.random.Generator) -> Callable[[int], dict[str, Array]]:
         """A function that draws the codes and values of every visible variable, so many times."""
         solver = self._solver_for_draws(case, self._visible)

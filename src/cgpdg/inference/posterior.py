@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from cgpdg.arrays import Floats
 from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE
-from cgpdg.errors import DataError, unknown
+from cgpdg.errors import DataError, TooLargeError, unknown
 from cgpdg.evidence import Evidence
 from cgpdg.inference.answers import ContinuousAnswer, DiscreteAnswer
 from cgpdg.inference.display import Displayed
@@ -84,11 +85,16 @@ class Posterior(Displayed, Mapping[str, Any]):
 
     def _answer_later(self, name: str) -> Floats:
         """A large network answers only what is asked. The second request suggests that all will be."""
+        if name not in self._later and len(self._later) == 1:
+            with suppress(TooLargeError):  # some other variable may be the one that is out of reach
+                self._answer(self.model._sheet)
         if name not in self._later:
-            sheet = self.model._sheet if self._later else Sheet(self.model._named([name]))
-            answers = self.model._answers(self._case, sheet)[:, 0]
-            self._later.update((target, answers[rows]) for target, rows in sheet.rows.items())
+            self._answer(Sheet(self.model._named([name])))
         return self._later[name]
+
+    def _answer(self, sheet: Sheet) -> None:
+        answers = self.model._answers(self._case, sheet)[:, 0]
+        self._later.update((target, answers[rows]) for target, rows in sheet.rows.items())
 
     def _probabilities(self, variables: Mapping[str, Discrete]) -> Floats:
         """The chain rule, with a row of evidence for each possible configuration so far."""

@@ -20,7 +20,7 @@ from cgpdg.variables import Discrete
 
 _BYTES_PER_CELL = 32  # of a node's table, in the graph and then in its circuit
 _SEARCH_STEP = 300  # trying one more order costs about as much for each variable as so many table entries
-_MOST_ORDERS = 400
+_MOST_ORDERS, _PATIENCE = 400, 40
 _HOPELESS = 1e24  # a plan with more table entries has an infinite size
 _REMEDY = "Observe more variables or name fewer targets, ask for an estimate with likelihood_weighting"
 
@@ -123,19 +123,29 @@ class Plan:
         """The entries of all buckets' tables: the work of compiling, and a bound on the graph's edges."""
         return self.order.size
 
+    def without_evidence(self, children_first: bool = False) -> "Plan":
+        """A plan for the same variables, with all their states allowed."""
+        plan = self.compiler.plan(None, self.present[: self.compiler.n_variables], children_first)
+        assert plan is not None  # it allows more than this plan does
+        return plan
+
     def improve(self, effort: float = 1.0) -> "Plan":
         """Try other orders, until that has cost about `effort` times what compiling will."""
         one_try = _SEARCH_STEP * (len(self.order.variables) + 10)
-        while self._tries < min(effort * self.size / one_try - 1, _MOST_ORDERS):
+        while self._tries < min(effort * self.size / one_try - 1, _MOST_ORDERS) and not self._is_hopeless():
             rng = np.random.default_rng(self._tries)
             jitter = 1 + rng.random(len(self.present)) * rng.choice([0.1, 0.4, 1.0]) * (self._tries >= len(RULES) - 1)
             self._tries += 1
             rule = (WEIGHTED_FILL + self._tries) % len(RULES)
             order = self._try(rule, jitter, min(self.size, _HOPELESS))
             self.order = min(self.order, order, key=lambda order: order.size)
-            if self.size > 300 * memory_limit() and self._tries >= 2 * len(RULES):  # no order will be enough
-                break
         return self
+
+    def _is_hopeless(self) -> bool:
+        """Whether no order will fit in memory: the best is far too large, or none has beaten the first."""
+        if self._tries >= _PATIENCE and self.size == self.first_size:
+            return 16 * self.size > memory_limit()
+        return self._tries >= 2 * len(RULES) and self.size > 300 * memory_limit()
 
     def _try(self, rule: int, jitter: Floats | None, bound: float) -> Order:
         """One order. One table that passes `bound` by itself spares the search, which is quadratic in its scope."""

@@ -69,15 +69,24 @@ class Factored(Model):
     def _marginals(self, coded: Coded, sheet: Sheet, out: Floats, offset: int = 0) -> None:
         self._planner.marginals(coded, sheet, out, offset)
 
+    def _needs_a_graph_for_each_row(self, coded: Coded, targets: Collection[str]) -> bool:
+        return self._planner.needs_a_graph_for_each_row(coded, targets)
+
     def _first_sheet(self, case: Coded) -> Sheet:
         return self._sheet if self._planner.answers_all_at_once(case, self._sheet) else NO_TARGETS
 
     def _drawer(self, case: Coded, rng: np.random.Generator) -> Callable[[int], dict[str, Array]]:
-        if case.discrete or case.continuous or not self._factors.directed:
+        """Only the evidence and its ancestors need a graph. The rest follow from their own distributions."""
+        if not self._factors.directed:
             return super()._drawer(case, rng)
+        ids = self._planner.compiler.ids
+        solver = self._solver_for_draws(case, ()) if case.discrete or case.continuous else None
 
         def draw(n: int) -> dict[str, Array]:
-            columns, ids = self._sampler.draw(n, rng, {}), self._planner.compiler.ids
+            drawn = solver.runners[0].draw(case, np.zeros(n, np.intp), rng) if solver else {}
+            columns = {ids[name]: draws for name, draws in drawn.items()}
+            if len(columns) < len(ids):
+                columns = self._sampler.draw(n, rng, columns)
             return {name: columns[ids[name]] for name in self._visible}
 
         return draw

@@ -57,13 +57,7 @@ class Planner:
 
     def compile_whole(self) -> Compiled:
         """The whole model, not yet merged."""
-        try:
-            return _possible(self.whole_plan.improve(4).compile())
-        except UnderflowError:
-            if not self.compiler.directed:
-                raise
-        # With children first, each node holds a row of the network's own table, which cannot underflow.
-        return _possible(_possible(self.compiler.plan(children_first=True)).improve().compile())
+        return self._compile_prior(self.whole_plan)
 
     def whole(self) -> Solver:
         """The solver for any evidence."""
@@ -98,6 +92,20 @@ class Planner:
                 out[:, offset + row] = answers[:, 0]
         else:
             self._together(coded, sheet, out, offset)
+
+    def needs_a_graph_for_each_row(self, coded: Coded, targets: Collection[str]) -> bool:
+        """Whether joint modes or draws cost less that way. Like `sampler`, it ignores earlier questions."""
+        if coded.n_rows == 1 or self._is_small:
+            return False
+
+        def cost(rows: Coded) -> float:
+            size = plan.first_size if (plan := self._relevance.plan(rows, targets)) else 0
+            return size * _COMPILE + _running(size / 2, rows.n_rows) if 16 * size < memory_limit() else math.inf
+
+        together, floor = cost(coded), 3 * self._plan_cost
+        if together < floor * coded.n_rows or together == math.inf:
+            return together == math.inf
+        return bool(floor + np.mean([cost(case) for case in _probes(coded)]) < together / coded.n_rows)
 
     def answers_all_at_once(self, case: Coded, sheet: Sheet) -> bool:
         """Whether every marginal costs little more than the evidence's probability alone."""
@@ -142,6 +150,15 @@ class Planner:
             return compiling + 1.5 * self._whole_cost(n_rows) * plan.first_size / self.whole_plan.first_size
         return compiling + _running(plan.size / 2, n_rows)
 
+    def _compile_prior(self, plan: Plan) -> Compiled:
+        try:
+            return _possible(plan.improve(4).compile())
+        except UnderflowError:
+            if not self.compiler.directed:
+                raise
+        # With children first, each node holds a row of the network's own table, which cannot underflow.
+        return _possible(plan.without_evidence(children_first=True).improve().compile())
+
     def _solver_for(self, plan: Plan | None, n_rows: int) -> Solver:
         latest_plan, solver = self._latest
         if plan is latest_plan:
@@ -149,7 +166,11 @@ class Planner:
         try:
             compiled = plan.improve(4 if n_rows > 4 * WIDTH else 0.3).compile() if plan else None
         except UnderflowError:
-            return self.whole()  # the engine, unlike the compiler, can weigh evidence of any probability
+            # Leave the evidence to the engine which, unlike the compiler, can weigh any probability.
+            assert plan is not None
+            if plan.present.sum() == self.whole_plan.present.sum() and plan.compiler is self.compiler:
+                return self.whole()
+            compiled = self._compile_prior(plan.without_evidence())
         if plan is None or compiled is None:
             return NothingPossible()
         self._spent += plan.size * _COMPILE
@@ -214,9 +235,7 @@ class Planner:
             together = min(together, self._cost(self._relevance.plan(coded, sheet.targets), coded.n_rows))
         if together < floor or together == math.inf:
             return together == math.inf
-        probes = np.unique(np.linspace(0, coded.n_rows - 1, _PROBES).astype(int))
-        cases = [coded.take(row[None]) for row in probes]
-        costs = [self._row_cost(case, self._relevance.plan(case, sheet.targets)) for case in cases]
+        costs = [self._row_cost(case, self._relevance.plan(case, sheet.targets)) for case in _probes(coded)]
         return (self._plan_cost + sum(costs) / len(costs)) * coded.n_rows < together
 
     def _complete_rows(self, coded: Coded) -> Bools:
@@ -239,6 +258,10 @@ class Planner:
             at_point, log_density = regression.log_value(columns)
             matches, logs = matches + at_point, logs + log_density
         out[MATCHES, complete], out[LOG_EVIDENCE, complete] = matches, logs - self.log_partition
+
+
+def _probes(coded: Coded) -> list[Coded]:
+    return [coded.take(row[None]) for row in np.unique(np.linspace(0, coded.n_rows - 1, _PROBES).astype(int))]
 
 
 def _running(edges: float, n_rows: int) -> float:

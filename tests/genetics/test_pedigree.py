@@ -158,3 +158,26 @@ def test_a_mendelian_inconsistency_names_the_family():
 def test_bad_input_is_named(job, message):
     with pytest.raises(cgpdg.Error, match=message):
         job()
+
+
+SIBLINGS = {"person": list("fmab"), "father": [None, None, "f", "f"], "mother": [None, None, "m", "m"]}
+
+
+@pytest.mark.parametrize("twin", [[False] * 4, ["no"] * 4, [None, None, "DZ", "DZ"]])
+def test_saying_no_to_twins_does_not_make_twins(twin):
+    pedigree = Pedigree(SIBLINGS | {"twin": twin, "affection": ["no", "no", "yes", "Unknown"]})
+    assert pedigree.genotypes(Locus.disease(0.01, [0, 0, 1]))["D/D"]["1", "b"] == pytest.approx(0.25)
+
+
+def test_affection_coded_as_zero_and_one_gets_a_notice():
+    with pytest.warns(cgpdg.Notice, match="nobody is affected"):
+        Pedigree(SIBLINGS | {"affection": [0, 0, 1, None]})
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [("1.1,,\n1.2,,\n1.10,1.1,1.2", ["1.10", "1.1", "1.2"]), ("1,,\n2,,\n3,1.0,2.0", ["3", "1", "2"])],
+)
+def test_names_that_look_like_numbers(tmp_path, lines, expected):
+    (tmp_path / "family.csv").write_text(f"person,father,mother\n{lines}\n")
+    assert list(read_pedigree(tmp_path / "family.csv").families["1"][expected[0]][:3]) == expected

@@ -17,6 +17,7 @@ _HEADINGS = {
     "twin": ("twin", "mztwin"),
 }
 _SEXES = {"1": "male", "m": "male", "male": "male", "2": "female", "f": "female", "female": "female"}
+_NOT_IDENTICAL = ("no", "n", "false", "none", "dz")
 _NOBODY = ("0", "-9", ".", "-")
 
 
@@ -60,7 +61,8 @@ def families(cells: Mapping[str, Sequence[str]], rows: Sequence[int]) -> dict[st
         sex = cell.get("sex", "").casefold()
         if sex not in _SEXES and sex not in ("u", "unknown", "other", "3") and not _is_nobody(sex):
             raise DataError(f"Family {family!r}, person {name!r}: {sex!r} is not a sex. Use male, female, 1, 2 or 0.")
-        twin = name if _is_nobody(cell.get("twin", "")) else twins.setdefault((family, cell["twin"]), name)
+        pair = cell.get("twin", "")
+        twin = name if _is_nobody(pair) or pair.casefold() in _NOT_IDENTICAL else twins.setdefault((family, pair), name)
         people[name] = Person(name, cell["father"], cell["mother"], _SEXES.get(sex), twin, row)
     if not found:
         raise DataError("The pedigree has no people. Give a row for each.")

@@ -125,4 +125,6 @@ def label(cell: object) -> str:
 
 def alleles_in(cell: str) -> list[str]:
     """The words of a genotype."""
-    return [""] if is_missing_mark(cell) else [word.strip() for word in cell.replace("|", "/").split("/")]
+    if is_missing_mark(cell) or cell.casefold() == "unknown":
+        return [""]
+    return [word.strip() for word in cell.replace("|", "/").split("/")]

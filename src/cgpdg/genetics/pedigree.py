@@ -44,6 +44,13 @@ class Pedigree:
         self.loci = tuple(name for name in self._cells if name not in columns.values())
         """The columns that hold phenotypes or genotypes."""
         self._by_spelling = {name.strip().casefold(): name for name in self.loci}
+        for name in (name for name in self.loci if set(self._cells[name]) - {"", "-9"} == {"0", "1"}):
+            notify(
+                Notice(
+                    f"Column {name!r} has only 0 and 1. For a disease these mean unknown and unaffected, as in "
+                    "LINKAGE, so nobody is affected. If 1 means affected, write yes and no."
+                )
+            )
 
     def network(
         self, locus: Locus | str, marker: Locus | str | None = None, theta: float = 0.5, *, family: Any = None
@@ -170,7 +177,10 @@ class Pedigree:
         for cell, count in Counter(cells).items():
             words = alleles_in(cell)
             if len(words) == 1 and not x_linked and words[0] not in UNTYPED:
-                raise DataError(f"Column {locus!r} has {cell!r}, not a genotype such as 'A/B'. Describe it by a Locus.")
+                raise DataError(
+                    f"Column {locus!r} has {cell!r}, not a genotype such as 'A/B'. Describe it by a Locus or, if it "
+                    "is no marker, list those that are."
+                )
             for word in words:
                 counts[word] += count * (word not in UNTYPED)
         counts = +counts or Counter({"1": 1})

@@ -3,7 +3,10 @@
 import re
 from pathlib import Path
 
+import pandas as pd
+
 from cgpdg.errors import DataError, FileError, listing
+from cgpdg.genetics.families import roles
 from cgpdg.genetics.loci import Locus, label
 from cgpdg.genetics.pedigree import Pedigree
 from cgpdg.genetics.text import PathLike, read_text
@@ -21,7 +24,7 @@ def read_pedigree(path: PathLike) -> Pedigree:
     plain = Path(re.sub(r"(?i)\.gz$", "", str(path)))
     rows = _linkage(path, plain.with_suffix(".map")) if plain.suffix.lower() in (".ped", ".pre", ".fam") else None
     try:
-        return Pedigree(read_table(path) if rows is None else rows)
+        return Pedigree(_table(path) if rows is None else rows)
     except DataError as error:
         raise type(error)(f"{path}: {error}") from None
 
@@ -43,6 +46,13 @@ def read_loci(loci: PathLike, phenotypes: PathLike | None = None) -> dict[str, L
             raise FileError(f"{phenotypes}: the locus {row['locus']!r} is not in {loci}. List its alleles there.")
         shown[row["locus"]].setdefault(row["phenotype"], []).extend(row["genotypes"].replace(",", " ").split())
     return {name: Locus(name, frequencies[name], shown[name], x_linked=name in on_x) for name in frequencies}
+
+
+def _table(path: PathLike) -> pd.DataFrame:
+    """Names stay text, so that 1.10 is not 1.1. A parent is 7.0 where a program wrote 7 in a column with gaps."""
+    names = list(roles(list(map(str, read_table(path).columns))).values())
+    table = read_table(path, text=names)
+    return table.assign(**{name: table[name].astype("string").str.removesuffix(".0") for name in names})
 
 
 def _records(path: PathLike, needed: tuple[str, ...]) -> list[dict[str, str]]:

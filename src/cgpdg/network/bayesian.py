@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from types import MappingProxyType
+from types import MappingProxyType, UnionType
+from typing import Any, get_args
 
 from numpy.typing import ArrayLike
 
@@ -42,7 +43,7 @@ class Network(Factored):
     ) -> None:
         if not isinstance(distributions, Mapping):
             raise ModelError("A network takes a dict from each variable's name to its distribution.")
-        variables = {name: _variable(name, distribution) for name, distribution in distributions.items()}
+        variables = {name: variable_of(name, given, Distribution) for name, given in distributions.items()}
         super().__init__(variables, hidden, report)
         families = {name: _parents(name, distribution, variables) for name, distribution in distributions.items()}
         self._dag = _dag(families)
@@ -141,15 +142,16 @@ def _dag(families: Mapping[str, Iterable[str]]) -> DAG:
     return DAG([(parent, name) for name, parents in families.items() for parent in parents], families)
 
 
-def _variable(name: str, distribution: Distribution) -> Variable:
-    if not isinstance(distribution, Distribution):
-        raise ModelError(
-            f"Variable {name!r} has a {type(distribution).__name__}. Give a Categorical, a Gaussian or a NoisyMax."
-        )
+def variable_of(name: str, distribution: Any, kinds: UnionType) -> Variable:
+    """The variable that a distribution describes. It must be of one of `kinds`."""
+    if not isinstance(distribution, kinds):
+        *others, last = (f"a {kind.__name__}" for kind in get_args(kinds))
+        raise ModelError(f"Variable {name!r} has a {type(distribution).__name__}. Give {', '.join(others)} or {last}.")
     try:
-        return distribution.variable()
+        variable: Variable = distribution.variable()
     except ModelError as error:
         raise ModelError(f"Variable {name!r}: {error}") from None
+    return variable
 
 
 def _parents(name: str, distribution: Distribution, variables: Mapping[str, Variable]) -> dict[str, Variable]:

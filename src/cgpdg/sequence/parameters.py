@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from cgpdg.arrays import Floats, frozen
 from cgpdg.errors import ModelError, unknown
 from cgpdg.graph.parameters import finite, normalised
+from cgpdg.network.bayesian import variable_of
 from cgpdg.network.dag import DAG
 from cgpdg.network.distributions import Categorical, Gaussian
 from cgpdg.sequence.poisson import Poisson
@@ -57,14 +58,7 @@ def checked_emissions(state: Discrete, emissions: Mapping[str, Emission]) -> dic
 def _variable(name: str, emission: Emission) -> Variable:
     if not isinstance(name, str) or not name:
         raise ModelError(f"{name!r} cannot be a column's name. Use text that is not empty.")
-    if not isinstance(emission, Emission):
-        raise ModelError(
-            f"Variable {name!r} has a {type(emission).__name__}. Give a Categorical, a Gaussian or a Poisson."
-        )
-    try:
-        return emission.variable()
-    except ModelError as error:
-        raise ModelError(f"Variable {name!r}: {error}") from None
+    return variable_of(name, emission, Emission)
 
 
 def _regressors(name: str, emissions: Mapping[str, Emission]) -> tuple[str, ...]:

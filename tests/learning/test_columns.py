@@ -1,4 +1,5 @@
 import datetime
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import cgpdg
 from cgpdg import Continuous, DataError, Discrete, Notice
 from cgpdg.learning.columns import describe_columns
 from cgpdg.tables.partitions import Stream
@@ -84,3 +86,30 @@ def test_types_overrule():
 def test_mistakes_name_the_column(options, message):
     with pytest.raises(DataError, match=message):
         describe_columns(TABLE, **options)
+
+
+@pytest.mark.parametrize("learner", [partial(cgpdg.learn, members=1), cgpdg.learn_graph, cgpdg.learn_network])
+@pytest.mark.parametrize("strays", [[1e12], [-1e6, 1e7, 1e12]])
+def test_stray_cells_are_learned_as_missing_ones(learner, strays):
+    rows = cgpdg.example("penguins")[::4].reset_index(drop=True)[["species", "bill_length_mm"]]
+    blank, wild = rows.copy(), rows.copy()
+    blank.iloc[: len(strays), 1], wild.iloc[: len(strays), 1] = np.nan, strays
+    with pytest.warns(cgpdg.Notice, match="'bill_length_mm' runs from 3"):
+        model = learner(wild)
+    assert model.query()["bill_length_mm"].mean == pytest.approx(learner(blank).query()["bill_length_mm"].mean)
+
+
+def test_only_a_few_cells_beyond_a_vast_gap_are_strays():
+    x = np.arange(100) + 0.5
+    rows = {"stray": [*x, 1e6], "tail": 1.5 ** np.arange(101), "cluster": [*x[:91], *[1e6] * 10], "kept": [*x, 1e6]}
+    types = {"kept": cgpdg.Continuous(high=1e6)}
+    frame = pd.DataFrame(rows)
+    for table in (frame, Stream(lambda: iter([frame[:2], frame[2:]]))):
+        assert describe_columns(table, types).bulks == {"stray": (0.5, 99.5)}
+
+
+def test_a_long_column_is_described_from_all_of_its_cells():
+    x = np.random.default_rng(0).uniform(1, 2, 30_000)
+    columns = describe_columns({"capped": np.r_[x, [2.0] * 200], "stray": np.r_[x, x[:199], -1e9]})
+    assert columns.variables == {"capped": cgpdg.Continuous(0, 2), "stray": cgpdg.Continuous()}
+    assert columns.bulks == {"stray": (x.min(), x.max())}

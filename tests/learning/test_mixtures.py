@@ -66,7 +66,7 @@ def test_awkward_columns_keep_their_support_and_do_not_spoil_the_rest():
     rows["children"] = rng.poisson(np.exp(1 + x / 2))
     gappy = holed(rows).assign(id=rows["id"].mask(rows["id"] == 5), wild=rows["wild"].mask(rows["id"] % 5 == 4))
     with pytest.warns(Notice, match="'id'"):
-        learned = learn(gappy, members=4)
+        learned = learn(gappy, members=4, types={"wild": cgpdg.Continuous(high=1e12)})
     filled, samples = learned.impute(gappy), learned.sample(2000, seed=0)
     pd.testing.assert_series_equal(filled["id"], gappy["id"])
     for table in (filled, samples):

@@ -79,7 +79,7 @@ def test_scores_match_the_textbook(rng):
     sample, child, bayesian = random_sample(rng), int(rng.integers(7)), bool(rng.integers(2))
     others = [v for v in range(4 if child < 4 else 7) if v != child]
     parents = set(rng.choice(others, rng.integers(3), replace=False).tolist())
-    scores = Scores(sample, imaginary=3.0) if bayesian else Scores.bic(sample)
+    scores = Scores(sample, imaginary=3.0) if bayesian else Scores.for_search(sample)
     around = scores.around(child, sum(1 << v for v in parents))
     expected = [
         plain_score(sample, child, sorted(parents ^ toggled), bayesian) for toggled in [set(), *({v} for v in others)]
@@ -123,7 +123,7 @@ def every_dag(names):
 def test_the_search_reaches_the_best_of_all_dags():
     rows = models.sprinkler().sample(400, seed=3)
     sample = Sample(rows.to_numpy(np.int32).T.copy(), np.full(4, 2), np.empty((0, 400)), np.empty(0), np.empty(0))
-    scores, names = Scores.bic(sample), list(rows)
+    scores, names = Scores.for_search(sample), list(rows)
     best = max(
         sum(scores.around(v, sum(1 << names.index(p) for p in dag.parents(name)))[-1] for v, name in enumerate(names))
         for dag in every_dag(names)
@@ -242,3 +242,11 @@ def test_awkward_tables_give_usable_models(method):
 def test_mistakes_are_named(rows, options, message):
     with pytest.raises(Error, match=message):
         learn_network(rows, **options)
+
+
+@pytest.mark.parametrize("score", ["bic", "bdeu"])
+def test_among_more_columns_than_rows_only_the_real_arc_is_found(score):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(20, 100))).add_prefix("x")
+    rows["x1"] = rows["x0"] + 0.1 * rng.normal(size=20)
+    assert [set(arc) for arc in learn_network(rows, score=score).dag.arcs] == [{"x0", "x1"}]

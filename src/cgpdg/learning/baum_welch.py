@@ -1,7 +1,6 @@
 """The two steps of EM for a hidden Markov model."""
 
 import itertools
-import math
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +10,7 @@ import numpy as np
 from cgpdg.arrays import Floats
 from cgpdg.engine.layout import WIDTH
 from cgpdg.inference.report import Report
-from cgpdg.learning.em import Fitted, expectation_maximisation
+from cgpdg.learning.em import Fitted, expectation_maximisation, fit_scores
 from cgpdg.learning.sequence_gaussians import Regressions
 from cgpdg.network.distributions import Categorical
 from cgpdg.sequence import HMM, Poisson
@@ -140,7 +139,7 @@ class Trainer:
         free = {n: _emission(passes.emitter, n, e) for n, e in self._hmm.emissions.items() if n not in self._fixed}
         size = sum(np.count_nonzero(table) - table.size // table.shape[-1] for table in self._free_tables(passes))
         size += sum(emission.n_parameters() for emission in free.values() if not isinstance(emission, Categorical))
-        scores = {"log_likelihood": log_likelihood, "bic": log_likelihood - int(size) * math.log(n_rows) / 2}
+        scores = fit_scores(log_likelihood, int(size), n_rows)
         report = Report(fitted.history, fitted.converged, scores, n_rows)
         return HMM(self._hmm.states, passes.start, passes.transition, {**self._hmm.emissions, **free}, report=report)
 

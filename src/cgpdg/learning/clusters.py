@@ -1,13 +1,12 @@
 """Clusters of mixed rows: one hidden class, above the discrete columns and a Gaussian of the continuous ones."""
 
-import math
 from functools import partial
 
 import numpy as np
 
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.inference.report import Report
-from cgpdg.learning.em import Fitted, expectation_maximisation
+from cgpdg.learning.em import Fitted, expectation_maximisation, fit_scores
 from cgpdg.learning.expectation import Expected
 from cgpdg.learning.hidden_trees import HiddenTree, maximise, plant
 from cgpdg.learning.members import sample_of
@@ -27,10 +26,9 @@ def learn_clusters(source: Source, n_clusters: int | None, restarts: int, rng: n
         best = max((_climb(start, survey, [sample], 8) for start in starts), key=lambda trial: trial.history[-1])
         fitted = _climb(best.parameters, survey, source.chunks, 200)
         graph = DecisionGraph(fitted.parameters.variables, fitted.parameters.parts)
-        log_likelihood = fitted.statistics.log_likelihood
-        bic = log_likelihood - graph.n_parameters * math.log(source.n_rows) / 2
-        report = Report(fitted.history, fitted.converged, {"log_likelihood": log_likelihood, "bic": bic}, source.n_rows)
-        graphs.append((bic, graph.with_report(report)))
+        scores = fit_scores(fitted.statistics.log_likelihood, graph.n_parameters, source.n_rows)
+        report = Report(fitted.history, fitted.converged, scores, source.n_rows)
+        graphs.append((scores["bic"], graph.with_report(report)))
         if max(score for score, _ in graphs) > max(score for score, _ in graphs[-2:]):
             break
     return max(graphs, key=lambda scored: scored[0])[1]

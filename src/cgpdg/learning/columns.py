@@ -5,10 +5,11 @@ import re
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 from cgpdg.errors import DataError, ModelError, Notice, listing, notify, unknown
-from cgpdg.learning.summaries import MOST_STATES, Summary, summarise
+from cgpdg.learning.summaries import MOST_STATES, N_ENDS, Summary, summarise
 from cgpdg.tables.encoder import match_columns
 from cgpdg.tables.frames import Frame
 from cgpdg.tables.partitions import map_partitions
@@ -18,6 +19,7 @@ Types = Mapping[str, str | Iterable[State] | Variable]
 """For some columns: "discrete", "continuous", "ignore", a list of states, or a variable."""
 
 _MOST_CODES = 10
+_STRAY = 20  # times the range of a column's other cells
 _ID_NAME = re.compile(r"(?i:(?:^|[_ .])id|^rownames|^index|^unnamed: 0)$|[a-z]I[Dd]$")
 
 
@@ -27,6 +29,8 @@ class Columns:
 
     variables: dict[str, Variable]
     left_out: dict[str, str]
+    bulks: dict[str, tuple[float, float]]
+    """For each column with a few cells absurdly far from the others, the range of those others."""
 
 
 def describe_columns(
@@ -62,7 +66,9 @@ def describe_columns(
         raise DataError(f"{found} Give more rows, or give a column's kind in types.")
     if surprises:
         notify(Notice(f"These columns were left out: {reasons}. To keep one, give its kind in types."))
-    return Columns(variables, left_out)
+    measured = (name for name, variable in variables.items() if isinstance(variable, Continuous))
+    bulks = {name: bulk for name in measured if (bulk := _bulk(summaries[name], given.get(name)))}
+    return Columns(variables, left_out, bulks)
 
 
 def _summaries(names: list[str] | None, rows: Any) -> tuple[list[str], dict[str, Summary]]:
@@ -139,7 +145,7 @@ def _is_row_number(name: str, column: Summary) -> bool:
     if _ID_NAME.search(name):
         return column.n_distinct > min(column.n_filled / 2, 5 * _MOST_CODES)
     # Measurements that were packed this tightly would repeat.
-    packed = column.high[0] - column.low[0] < 2 * column.n_filled
+    packed = column.ends[-1][0] - column.ends[0][0] < 2 * column.n_filled
     return packed and column.n_distinct == column.n_filled >= 3 * _MOST_CODES
 
 
@@ -147,7 +153,7 @@ def _discrete(name: str, column: Summary) -> Discrete:
     assert column.counts is not None
     states: list[State] = list(column.counts)
     if column.n_numbers == column.n_filled:
-        if column.whole and max(-column.low[0], column.high[0]) < 2**53:
+        if column.whole and all(abs(end) < 2**53 for end, _ in column.ends):
             return Discrete(sorted({int(float(state)) for state in states}))
         return Discrete(sorted({state if isinstance(state, int) else float(state) for state in states}))
     states = _respelled(name, column.counts)
@@ -173,9 +179,25 @@ def _respelled(name: str, counts: Mapping[State, int]) -> list[State]:
     return [state for state in counts if state not in merged]
 
 
+def _bulk(column: Summary, kind: Any) -> tuple[float, float] | None:
+    """The range of a column without its stray cells, if it has any. None lies within a bound that was given."""
+    if column.n_distinct < 2 * _MOST_CODES or len(column.ends) < 2 * N_ENDS:
+        return None
+    values, counts = zip(*column.ends, strict=True)
+    given = kind if isinstance(kind, Continuous) else Continuous()
+    belows, aboves = (range(1 if math.isfinite(bound) else N_ENDS)[::-1] for bound in (given.low, given.high))
+    for below, above in product(belows, aboves):
+        first, last = below, len(values) - 1 - above
+        gaps = [values[i + 1] - values[i] for i in (first - 1, last) if 0 <= i < len(values) - 1]
+        are_few = sum(counts[:first] + counts[last + 1 :]) <= max(3, column.n_filled / 200)
+        if gaps and are_few and min(gaps) > _STRAY * (values[last] - values[first]):
+            return values[first], values[last]
+    return None
+
+
 def _continuous(column: Summary) -> Continuous:
     """The support ends where values pile up at an extreme, or else at zero if they never cross it."""
-    (low, at_low), (high, at_high) = column.low, column.high
+    (low, at_low), (high, at_high) = column.ends[0], column.ends[-1]
     pile = max(3, column.n_filled / 200) if low < high else math.inf
     return Continuous(
         low if at_low >= pile else 0.0 if low >= 0 else -math.inf,

@@ -20,6 +20,11 @@ class Fitted(Generic[_P, _S]):
     converged: bool
 
 
+def fit_scores(log_likelihood: float, n_parameters: int, n_rows: float) -> dict[str, float]:
+    """The scores that a fit reports. For both, higher is better."""
+    return {"log_likelihood": log_likelihood, "bic": log_likelihood - n_parameters * math.log(max(n_rows, 1.0)) / 2}
+
+
 def expectation_maximisation(
     start: _P,
     expect: Callable[[_P], tuple[_S, float]],

@@ -21,7 +21,7 @@ from cgpdg.inference.model import generator
 from cgpdg.inference.report import Report
 from cgpdg.inference.runner import Runner
 from cgpdg.inference.solver import Solver
-from cgpdg.learning.em import Fitted, expectation_maximisation
+from cgpdg.learning.em import Fitted, expectation_maximisation, fit_scores
 from cgpdg.learning.expectation import prior_means
 from cgpdg.learning.graph_starts import Margins, measure, near_given, scattered
 from cgpdg.learning.regression import log_prior, regress
@@ -214,8 +214,7 @@ def _rebuilt(model: _M, fitted: Fitted[_Parameters, _Totals], source: Source) ->
     built: Any = Mixture(graphs, fitted.parameters.shares) if isinstance(model, Mixture) else graphs[0]
     new: _M = built
     log_likelihood, before = float(fitted.statistics.log_likelihood), model.report or Report()
-    bic = log_likelihood - new.n_parameters * math.log(max(source.total_weight, 1.0)) / 2
-    scores = {"log_likelihood": log_likelihood, "bic": bic}
+    scores = fit_scores(log_likelihood, new.n_parameters, source.total_weight)
     return new.with_report(
         replace(before, history=fitted.history, converged=fitted.converged, scores=scores, n_rows=source.n_rows)
     )

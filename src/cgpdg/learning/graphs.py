@@ -1,6 +1,5 @@
 """`learn_graph`: one decision graph with no hidden variables, from a table as it comes."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,7 +14,7 @@ from cgpdg.inference.model import generator
 from cgpdg.inference.report import Report
 from cgpdg.inference.runner import Runner
 from cgpdg.learning.columns import Types, describe_columns
-from cgpdg.learning.em import Fitted, expectation_maximisation
+from cgpdg.learning.em import Fitted, expectation_maximisation, fit_scores
 from cgpdg.learning.expectation import prior_means
 from cgpdg.learning.graph_search.completion import Sample
 from cgpdg.learning.graph_search.parameters import estimate
@@ -49,7 +48,7 @@ def learn_graph(
     began = time.monotonic()
     rng, tell, seconds = generator(seed), progress or (lambda _: None), seconds_allowed(time_limit)
     columns = describe_columns(rows, types, skip=[weights] if isinstance(weights, str) else [])
-    source = open_source(rows, columns.variables, weights)
+    source = open_source(rows, columns.variables, weights, bulks=columns.bulks)
     sample, search = Sample(source, rng), Search(began + 0.6 * seconds, tell)
     complete = sample.completed(sample.independent(), rng)
     for widths in _DRAFT_WIDTHS if sample.has_gaps else ():
@@ -61,12 +60,8 @@ def learn_graph(
             search.finished = False
     fitted = _fit(source, *estimate(complete, search.best(complete, rng)), tell, deadline=began + seconds)
     graph = DecisionGraph(columns.variables, fitted.parameters)
-    log_likelihood = fitted.statistics.log_likelihood
-    scores = {
-        "log_likelihood": log_likelihood,
-        "bic": log_likelihood - graph.n_parameters * math.log(max(source.total_weight, 1.0)) / 2,
-        "rows_searched": len(complete.weights),
-    }
+    scores = fit_scores(fitted.statistics.log_likelihood, graph.n_parameters, source.total_weight)
+    scores["rows_searched"] = len(complete.weights)
     converged = fitted.converged and search.finished
     return graph.with_report(Report(fitted.history, converged, scores, source.n_rows, columns.left_out, True))
 

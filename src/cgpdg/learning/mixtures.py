@@ -55,7 +55,7 @@ def learn(
     whole_number("members", 1 if members is None else members, 1)
     rng = generator(seed)
     columns = describe_columns(rows, types, skip=[weights] if isinstance(weights, str) else [])
-    source = open_source(rows, columns.variables, weights)
+    source = open_source(rows, columns.variables, weights, bulks=columns.bulks)
     return _learn(source, rng, members, deadline, progress or (lambda _: None), columns.left_out)
 
 

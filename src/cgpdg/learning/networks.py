@@ -150,7 +150,7 @@ class _Learner:
             self.variables, options.required, options.forbidden, options.tiers, options.max_parents
         )
         self.limit = self.constraints.max_parents
-        source = open_source(rows, self.variables)
+        source = open_source(rows, self.variables, bulks=self.columns.bulks)
         check_memory(32.0 * source.n_rows * len(ranked), "Searching for a structure", "Search on a sample of the rows")
         chunks = source.chunks or [source.take(np.arange(source.n_rows))]
         self.coded = (chunks[0] if len(chunks) == 1 else joined(chunks))[0]
@@ -159,7 +159,7 @@ class _Learner:
         options, constraints = self.options, self.constraints
 
         def climb(sample: Sample, constraints: Constraints) -> Order:
-            scores = Scores.bic(sample) if options.score == "bic" else Scores(sample, imaginary=options.imaginary_rows)
+            scores = Scores.for_search(sample, options.imaginary_rows if options.score == "bdeu" else 0.0)
             return search(scores, constraints, options.rounds, rng, progress)
 
         sample = Sample.of(coded, self.variables)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cgpdg.arrays import Floats, Ints
-from cgpdg.errors import CellError, DataError, unknown
+from cgpdg.errors import CellError, DataError, Notice, notify, unknown
 from cgpdg.tables.coded import Coded, padded
 from cgpdg.tables.encoder import Table, Unknown
 from cgpdg.tables.frames import Frame, numbers
@@ -30,6 +30,7 @@ class _Coder:
     weights: Any
     unknown: Unknown
     expected: Collection[str] | None
+    bulks: Mapping[str, tuple[float, float]]
 
     def __call__(self, rows: Any) -> Iterator[Chunk]:
         frame = Frame(rows)
@@ -37,6 +38,9 @@ class _Coder:
         column = [self.weights] if isinstance(self.weights, str) else []
         expected = frame.names if self.expected is None else [*self.expected, *column]
         for start, coded in Table(rows, self.variables, self.unknown, set(expected)).chunks():
+            for name, (low, high) in self.bulks.items():
+                cells = coded.column(name)
+                cells[(cells < low) | (cells > high)] = np.nan
             yield coded, pad(weights[start : start + coded.n_rows])
 
 
@@ -111,12 +115,14 @@ def open_source(
     *,
     unknown: Unknown = "error",
     expected: Collection[str] | None = None,
+    bulks: Mapping[str, tuple[float, float]] | None = None,
 ) -> Source:
     """Match a table to variables. `weights` is a number for each row, or the name of a column that holds them.
 
     If `expected` is given, a table in memory gets a notice for any other column that is not a variable.
+    A cell outside its column's range in `bulks` is taken as missing, with a notice.
     """
-    coder = _Coder(dict(variables), weights, unknown, expected)
+    coder = _Coder(dict(variables), weights, unknown, expected, bulks or {})
     if is_partitioned(rows) and not (weights is None or isinstance(weights, str)):
         kind = "a Dask frame" if is_dask(rows) else "a streamed file"
         raise DataError(f"The weights of {kind} must be one of its columns. Give that column's name.")
@@ -125,6 +131,14 @@ def open_source(
         raise DataError("The table has no rows. Give at least one.")
     if not source.total_weight:
         raise DataError("Every row's weight is zero. Give at least one row a positive weight.")
+    for name, (low, high) in coder.bulks.items():
+        notify(
+            Notice(
+                f"Column {name!r} runs from {low:g} to {high:g}, but for a few cells so far away that they would shift "
+                "every mean. Those were not learned from. Correct them, or to keep them, give the column a "
+                "Continuous(low, high) with finite bounds in types."
+            )
+        )
     return source
 
 

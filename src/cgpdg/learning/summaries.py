@@ -4,6 +4,7 @@ import datetime
 import math
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -19,6 +20,7 @@ from cgpdg.tables.frames import distinct, numbers
 from cgpdg.variables import State
 
 MOST_STATES = 10_000
+N_ENDS = 4
 _DECIMALS = 6
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|[+-]?inf(?:inity)?", re.IGNORECASE)
 _DATE = re.compile(r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{4}|\d\d?/\d\d?/\d\d)(?:[ T]\d\d?:\d\d.*)?")
@@ -34,13 +36,12 @@ class Summary:
     n_dates: int = 0
     n_objects: int = 0
     n_distinct: int = 0
-    """Summed over the parts. It is exact while `counts` is kept."""
+    """It is exact while `counts` is kept, and otherwise only known to be large."""
     counts: Counter[State] | None = field(default_factory=Counter)
     """How often each value occurs, or `None` past `MOST_STATES` values."""
     categorical: bool = False
-    low: tuple[float, int] = (math.inf, 0)
-    """The least number, and how often it occurs."""
-    high: tuple[float, int] = (-math.inf, 0)
+    ends: tuple[tuple[float, int], ...] = ()
+    """The `N_ENDS` least numbers and the `N_ENDS` greatest in order, each with how often it occurs."""
     grid: int = 0
     """The greatest common divisor of the numbers in millionths, or 1 if they are finer than that."""
     text: str | None = None
@@ -56,8 +57,7 @@ class Summary:
             self.n_distinct + other.n_distinct if counts is None else len(counts),
             counts,
             self.categorical or other.categorical,
-            _extreme(min, self.low, other.low),
-            _extreme(max, self.high, other.high),
+            _ends(Counter(dict(self.ends)) + Counter(dict(other.ends))),
             math.gcd(self.grid, other.grid),
             self.text or other.text,
         )
@@ -78,7 +78,10 @@ def summarise(cells: Any, label: Any) -> Summary:
     """One part of the column called `label`."""
     if cells.dtype.kind in "iuf" and (floats := numbers(cells)) is not None:
         _check_finite(floats, np.arange(len(floats)), label)
-        values, counts = np.unique(floats[~np.isnan(floats)], return_counts=True)
+        floats = floats[~np.isnan(floats)]
+        if (measured := _of_measurements(floats)) is not None:
+            return measured
+        values, counts = np.unique(floats, return_counts=True)
         exact = cells.dtype.kind == "f" or not np.abs(values).max(initial=0) >= 2**53
         if exact:
             tally = Counter(dict(zip(values.tolist(), counts.tolist(), strict=True))) if _few(values) else None
@@ -92,6 +95,18 @@ def summarise(cells: Any, label: Any) -> Summary:
         n_filled = int(np.sum(~cells.isna()))
         return Summary(n_filled, n_objects=n_filled, counts=None)
     return _of_cells(positions, uniques, label, isinstance(cells, pd.Categorical) or "dictionary" in str(cells.dtype))
+
+
+def _of_measurements(floats: Floats) -> Summary | None:
+    """A long column, without sorting it, if its first cells show that it has very many values and no grid."""
+    if len(floats) < 2 * MOST_STATES or _grid(floats[:64]) != 1:
+        return None
+    first = np.unique(floats[: MOST_STATES + MOST_STATES // 10])
+    if _few(first):
+        return None
+    outer = floats[(floats <= first[N_ENDS - 1]) | (floats >= first[-N_ENDS])]
+    ends = _of_numbers(*np.unique(outer, return_counts=True))["ends"]
+    return Summary(len(floats), n_numbers=len(floats), n_distinct=len(first), counts=None, ends=ends, grid=1)
 
 
 def _of_cells(positions: Ints, uniques: list[Any], label: Any, categorical: bool) -> Summary:
@@ -112,16 +127,19 @@ def _of_cells(positions: Ints, uniques: list[Any], label: Any, categorical: bool
     if text is None:
         _check_finite(values, positions, label)
     numeric = np.flatnonzero(np.abs(values) <= LARGEST)
-    found = _of_numbers(values[numeric], counts[numeric])
+    spelled, same = np.unique(values[numeric], return_inverse=True)  # "1" and "1.0" are one number
+    found = _of_numbers(spelled, np.bincount(same, counts[numeric], len(spelled)).astype(np.int64))
     kinds = {"n_dates": n_dates, "n_objects": n_objects, "categorical": categorical, "text": text}
     return Summary(tally.total(), n_distinct=len(tally), counts=_capped(tally), **kinds, **found)  # type: ignore[arg-type]
 
 
 def _of_numbers(values: Floats, counts: Ints) -> dict[str, Any]:
+    """The fields that come from distinct numbers in rising order."""
     if not len(values):
         return {}
-    low, high = ((float(end), int(counts[values == end].sum())) for end in (values.min(), values.max()))
-    return {"n_numbers": int(counts.sum()), "low": low, "high": high, "grid": _grid(values)}
+    outer = [*range(len(values))[:N_ENDS], *range(len(values))[-N_ENDS:]]
+    ends = _ends({float(values[i]): int(counts[i]) for i in outer})
+    return {"n_numbers": int(counts.sum()), "ends": ends, "grid": _grid(values)}
 
 
 def _grid(values: Floats) -> int:
@@ -155,6 +173,7 @@ def _capped(counts: Counter[State]) -> Counter[State] | None:
     return counts if len(counts) <= MOST_STATES else None
 
 
-def _extreme(pick: Any, *ends: tuple[float, int]) -> tuple[float, int]:
-    value = pick(value for value, _ in ends)
-    return value, sum(count for end, count in ends if end == value)
+def _ends(counts: Mapping[float, int]) -> tuple[tuple[float, int], ...]:
+    ordered = sorted(counts.items())
+    del ordered[N_ENDS:-N_ENDS]
+    return tuple(ordered)

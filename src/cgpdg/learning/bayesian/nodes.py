@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from cgpdg.errors import DataError, ModelError, UnknownNameError, unknown
 from cgpdg.learning.columns import Types, describe_columns
 from cgpdg.network.bayesian import Network
@@ -24,7 +26,7 @@ def hidden_variables(hidden: Hidden | None, dag: DAG) -> dict[str, Variable]:
         if name not in dag.nodes:
             raise unknown(name, "variable", dag.nodes, "hidden")
         try:
-            given = range(states) if isinstance(states, int) else states
+            given = range(states) if isinstance(states, int | np.integer) else states
             variables[name] = given if isinstance(given, Discrete | Continuous) else Discrete(given)
         except ModelError as error:
             raise DataError(f"hidden, variable {name!r}: {error}") from None

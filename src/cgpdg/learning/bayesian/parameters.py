@@ -20,7 +20,7 @@ from cgpdg.learning.bayesian.noisy import Unrolled
 from cgpdg.learning.bayesian.priors import Estimator, Prior, RegressionEstimator, TableEstimator
 from cgpdg.learning.bayesian.survey import Survey
 from cgpdg.learning.columns import Types
-from cgpdg.learning.em import Fitted, expectation_maximisation
+from cgpdg.learning.em import Fitted, expectation_maximisation, fit_scores
 from cgpdg.learning.source import Source, open_source
 from cgpdg.network.bayesian import Network
 from cgpdg.network.dag import DAG
@@ -192,9 +192,8 @@ class Problem:
         net = Network(
             {name: distributions[name] for name in self.names}, hidden=self.given.hidden if self.given else ()
         )
-        penalty = net.n_parameters * math.log(max(self.source.total_weight, 1.0)) / 2
         before = (self.given and self.given.report) or Report()
-        scores = {"log_likelihood": log_likelihood, "bic": log_likelihood - penalty}
+        scores = fit_scores(log_likelihood, net.n_parameters, self.source.total_weight)
         return net.with_report(
             Report(
                 fitted.history, fitted.converged, scores, self.source.n_rows, before.left_out, before.learned_structure

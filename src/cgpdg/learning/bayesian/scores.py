@@ -19,6 +19,8 @@ from cgpdg.variables import Continuous, Discrete, Variable
 
 _MOST_PARAMETERS = 1 << 22  # of one family
 _MOST_MOMENTS = 1 << 19  # numbers in the statistics of one set of switches
+_MOST_AT_ONCE = 4000  # continuous columns whose covariances are held in one matrix
+_ROWS_PER_COLUMN = 2
 _COLLINEAR = 1e-10
 # BGe, on standardised columns: one imaginary row for the means, and the fewest that give a variance a mean.
 _PRIOR_SCATTER = 0.5
@@ -93,11 +95,11 @@ class Scores:
     """Family scores: the log likelihood less `penalty` for each parameter.
 
     With `imaginary` rows they are marginal likelihoods instead: BDeu for a table, and BGe in each configuration
-    of a regression. Parents are sets, as in `Contingency`.
+    of a regression. Each arc costs `arc_cost` more. Parents are sets, as in `Contingency`.
     """
 
-    def __init__(self, sample: Sample, penalty: float = 0.0, imaginary: float = 0.0) -> None:
-        self.sample, self.penalty, self.imaginary = sample, penalty, imaginary
+    def __init__(self, sample: Sample, penalty: float = 0.0, imaginary: float = 0.0, arc_cost: float = 0.0) -> None:
+        self.sample, self.penalty, self.imaginary, self.arc_cost = sample, penalty, imaginary, arc_cost
         self.n_discrete, self._sizes = len(sample.sizes), sample.sizes.tolist()
         self._tables = Contingency(sample.codes, sample.sizes, sample.scale, imaginary)
         # A marginal likelihood charges nothing for a configuration that no row shows, so a table needs a bound.
@@ -106,9 +108,15 @@ class Scores:
         self._scatters = Scatters(sample.codes, sample.sizes, sample.values, sample.scale)
 
     @classmethod
-    def bic(cls, sample: Sample) -> "Scores":
-        """The Bayesian information criterion, as a log likelihood less a penalty."""
-        return cls(sample, penalty=math.log(max(sample.size, 2.0)) / 2)
+    def for_search(cls, sample: Sample, imaginary: float = 0.0) -> "Scores":
+        """The Bayesian information criterion or, with `imaginary` rows, the marginal likelihood.
+
+        Among many columns of few rows, chance alone would explain each column exactly by some others. There an arc
+        also pays for its choice among all pairs, as in the extended BIC (Chen and Chen, 2008).
+        """
+        is_wide = sample.size < _ROWS_PER_COLUMN * sample.n_variables
+        arc_cost = math.log(math.comb(sample.n_variables, 2) or 1) if is_wide else 0.0
+        return cls(sample, 0.0 if imaginary else math.log(max(sample.size, 2.0)) / 2, imaginary, arc_cost)
 
     def around(self, child: int, parents: int) -> Floats:
         """The family's score with each variable added to the parents or removed from them. The last is its own."""
@@ -119,13 +127,18 @@ class Scores:
             _penalise(terms, self.sample.sizes, child, axes, self.penalty, self._most, scores)
         else:
             self._around_regression(child - self.n_discrete, parents, scores)
+        if self.arc_cost:
+            scores[:-1] -= self.arc_cost
+            scores[[*members(parents)]] += 2 * self.arc_cost
+            scores -= self.arc_cost * parents.bit_count()
         scores[child] = -np.inf
         return scores
 
     def complexity(self, parents: Sequence[int]) -> float:
         """How far a structure's score lies below its greatest log likelihood."""
         if not self.imaginary:
-            return self.penalty * sum(itertools.starmap(self.sample.n_parameters, enumerate(parents)))
+            n_parameters = sum(itertools.starmap(self.sample.n_parameters, enumerate(parents)))
+            return self.penalty * n_parameters + self.arc_cost * sum(own.bit_count() for own in parents)
         plain = Scores(self.sample)
         return float(sum(plain.around(*family)[-1] - self.around(*family)[-1] for family in enumerate(parents)))
 
@@ -146,7 +159,7 @@ class Scores:
             else:
                 found, places = self._moments(switches ^ 1 << v, family.tolist()), np.arange(len(family))
             scores[v] = _regression_score(found.count, found.mean, found.scatter, places, floor, self.penalty, bayesian)
-        is_small = size * len(everyone) ** 2 <= _MOST_MOMENTS
+        is_small = size * len(everyone) ** 2 <= (_MOST_MOMENTS if switches else _MOST_AT_ONCE**2)
         for group in [everyone] if is_small else [tuple(sorted({v, *family.tolist()})) for v in everyone]:
             found = self._scatters(switches) if is_small else self._moments(switches, group)
             around, places = np.empty(len(group) + 1), family if is_small else np.searchsorted(group, family)

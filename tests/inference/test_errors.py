@@ -81,6 +81,16 @@ def test_calls(call, message):
         call(delivery())
 
 
+@pytest.mark.parametrize("n", [520, 1100])
+def test_a_variance_that_overflows_is_never_a_finite_answer(n):
+    steps = {f"x{t}": Gaussian(0, 1, {f"x{t - 1}": 2}, [f"x{t - 1}"]) for t in range(1, n + 1)}
+    net = Network({"x0": Gaussian(0, 1)} | steps)
+    assert not math.isfinite(net.query()[f"x{n}"].variance)
+    with pytest.raises(cgpdg.DataError, match="passes 1e308"):
+        net.query({f"x{n}": 1})
+    assert net.query({f"x{t}": 1 for t in range(n, 0, -100)})[f"x{n - 1}"].std == pytest.approx(0.5)
+
+
 def test_a_rounded_row_is_renormalised():
     assert Network({"A": Categorical([0, 1, 2], [0.3333333] * 3)}).query()["A"][0] == pytest.approx(1 / 3, abs=1e-15)
 

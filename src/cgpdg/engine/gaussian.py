@@ -83,10 +83,10 @@ def observe(tables: Tables, layer: Any, cells: Cells, row: int, space: Space) ->
 
 @step
 def condition(tables: Tables, layer: Any, copy: Any, space: Space) -> Wide:
-    """The likelihood of the evidence under one copy. Leaves the posterior regressions in OWN."""
+    """The likelihood of the evidence under one copy, or +inf on overflow. Leaves the posterior regressions in OWN."""
     rows, each = space
     log_density, matches, determinant, doublings = splat(0.0), splat(0.0), splat(1.0), splat(0.0)
-    rotated = False
+    rotated, variances = False, splat(0.0)
     for j in range(layer.members - 1, -1, -1):
         member = tables.members[layer.first_member + j]
         coupled = _absorb(tables, member, copy, space)
@@ -111,9 +111,11 @@ def condition(tables: Tables, layer: Any, copy: Any, space: Space) -> Wide:
         matches += where(exact, 1.0, 0.0)
         determinant *= where(exact, 1.0, variance)
         doublings += exponent(determinant)
+        variances += variance
         determinant, rotated = mantissa(determinant), True
     if rotated:
         log_density -= 0.5 * (log(determinant) + doublings * LOG_2)
+        log_density = where(variances < math.inf, log_density, math.inf)
     return matches, log_density
 
 
@@ -280,4 +282,5 @@ def moments(tables: Tables, layer: Any, space: Space) -> None:
         mean = load(rows, OWN, member.row + CONSTANT) + regress(tables, member, space, MEAN)
         variance = load(rows, OWN, member.row + VARIANCE) + regress(tables, member, space, SUM)
         store(each, MEAN, j, where(hidden, mean, load(each, VALUE, j)))
-        store(each, SPREAD, j, where(hidden & (variance > 0.0), variance, 0.0))
+        variance = where(variance < math.inf, larger(variance, splat(0.0)), math.inf)  # overflow can also give NaN
+        store(each, SPREAD, j, where(hidden, variance, 0.0))

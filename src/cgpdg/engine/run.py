@@ -12,6 +12,7 @@ from cgpdg.engine.copies import Choice, condition_copies
 from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE, Answers, Counts, infer
 from cgpdg.engine.layout import WIDTH, Cells
 from cgpdg.engine.paths import follow
+from cgpdg.errors import DataError
 from cgpdg.limits import check_memory
 from cgpdg.threads import parallel_map
 
@@ -41,6 +42,11 @@ def marginals(circuit: Circuit, cells: Cells, answers: Answers) -> None:
     if (unsure := _unsure(out)) is not None:
         again = np.empty((len(out), len(unsure)))
         sweep(_take(cells, unsure), Answers(answers.slot, again, 0), wide=True)
+        if not (again[LOG_EVIDENCE] < np.inf).all():
+            raise DataError(
+                "A variance passes 1e308, as weights above 1 multiply along a chain of unobserved variables. "
+                "Observe some of those, or change their units."
+            )
         again[FIRST_ANSWER:, again[LOG_EVIDENCE] == -np.inf] = np.nan
         out[:, unsure] = again
 
@@ -159,7 +165,7 @@ def aligned(size: int) -> Floats:
 
 def _unsure(out: Floats) -> Ints | None:
     """The rows that plain arithmetic could not settle, with the last repeated to fill a tile."""
-    rows = np.isnan(out[LOG_EVIDENCE]).nonzero()[0]
+    rows = (~(out[LOG_EVIDENCE] < np.inf)).nonzero()[0]
     return np.pad(rows, (0, -len(rows) % WIDTH), "edge") if len(rows) else None
 
 

@@ -226,3 +226,18 @@ def test_thousands_of_states_over_several_chunks(make):
     assert len(chunks) == 2
     for name in "xy":
         np.testing.assert_array_equal(np.concatenate([coded.column(name) for _, coded in chunks]), codes)
+
+
+@pytest.mark.parametrize("cells_at_once", [64, 1024])
+@pytest.mark.parametrize("n_unused", [0, 125, 300])
+def test_categories_serve_every_chunk(monkeypatch, cells_at_once, n_unused):
+    monkeypatch.setattr("cgpdg.tables.encoder._CHUNK_CELLS", cells_at_once)
+    categories = [*map(str, range(n_unused)), "YES", "no"]
+    word = {"word": NET.variables["word"]}
+    cells = pd.Categorical(["YES", None, "no"] * 700, categories)
+    codes = np.concatenate([coded.column("word") for _, coded in Table({"word": cells}, word).chunks()])
+    assert codes.tolist() == [1, -1, 0] * 700
+    cells = cells.add_categories("maybe")
+    cells[2000] = "maybe"
+    with pytest.raises(CellError, match="row 2000, column 'word': 'maybe' is not a state"):
+        list(Table({"word": cells}, word).chunks())

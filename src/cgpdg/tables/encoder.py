@@ -29,6 +29,8 @@ _ROWS_FOR_THREADS = 8192
 
 _Vague = tuple[Ints, dict[int, Any]]
 """Each cell's position among the distinct values, and the meaning of those that are sets, likelihoods or intervals."""
+_Meanings = tuple[Array, dict[int, Any], dict[int, Any]]
+"""Of distinct cells: each one's code or number, after that of a blank; the vague ones; and those that are faults."""
 
 
 def is_missing_mark(cell: object) -> bool:
@@ -60,14 +62,14 @@ class Table:
 
     def chunks(self, hide: Collection[str] = ()) -> Iterator[tuple[int, Coded]]:
         """Each chunk's first row and its evidence, without the variables in `hide`."""
-        cells = {name: self.frame.cells(column) for name, column in self.columns.items() if name not in hide}
+        columns = self._readers(hide)
         length = padded(min(max(_CHUNK_CELLS // len(self.variables), 64), 1 << 18))
         for start in range(0, self.n_rows, length):
-            yield start, self._encode(cells, start, min(start + length, self.n_rows))
+            yield start, self._encode(columns, start, min(start + length, self.n_rows))
 
     def coded(self) -> Coded:
         """All the rows' evidence in one piece."""
-        return self._encode({name: self.frame.cells(column) for name, column in self.columns.items()}, 0, self.n_rows)
+        return self._encode(self._readers(), 0, self.n_rows)
 
     def spelled(self, name: str, codes: Ints) -> Any:
         """States as this table's column already writes them, for `Frame.filled`."""
@@ -95,8 +97,15 @@ class Table:
                 fills[column] = nowhere, variable.snap([-1e15, -1.5, 0.5, variable.step, 1e15])
         return self.frame.filled(fills)
 
-    def _encode(self, cells: Mapping[str, Any], start: int, stop: int) -> Coded:
-        coded, n_rows = Coded.blank(0, {name: self.variables[name] for name in cells}), stop - start
+    def _readers(self, hide: Collection[str] = ()) -> "dict[str, _Column]":
+        return {
+            name: _Column(self.variables[name], label, self.frame.cells(label), self.unknown)
+            for name, label in self.columns.items()
+            if name not in hide
+        }
+
+    def _encode(self, columns: "Mapping[str, _Column]", start: int, stop: int) -> Coded:
+        coded, n_rows = Coded.blank(0, {name: self.variables[name] for name in columns}), stop - start
         # Left unwritten, so that each thread is the first to touch its own columns.
         codes = np.empty((len(coded.discrete), padded(n_rows)), np.int32)
         values = np.empty((len(coded.continuous), padded(n_rows)))
@@ -104,12 +113,10 @@ class Table:
         coded.n_rows, coded.codes, coded.values = n_rows, codes, values
 
         def encode(name: str) -> _Vague | None:
-            column = _Column(self.variables[name], self.columns[name], start, self.unknown)
-            some = cells[name] if n_rows == self.n_rows else cells[name][start:stop]
-            return column.encode(whole(some), coded.column(name))
+            return columns[name].encode(start, coded.column(name))
 
-        found = list(parallel_map(encode, list(cells)) if n_rows >= _ROWS_FOR_THREADS else map(encode, cells))
-        for name, vague in zip(cells, found, strict=True):
+        found = list(parallel_map(encode, list(columns)) if n_rows >= _ROWS_FOR_THREADS else map(encode, columns))
+        for name, vague in zip(columns, found, strict=True):
             if vague:
                 _add_vague(coded, name, *vague)
         return coded
@@ -152,52 +159,61 @@ def match_columns(columns: list[Any], names: list[str]) -> dict[str, Any]:
 
 
 class _Column:
-    """Codes one column of one chunk, looking at each distinct cell once."""
+    """Codes one column a chunk at a time, looking at each distinct cell once."""
 
-    def __init__(self, variable: Variable, label: Any, start: int, unknown: Unknown) -> None:
-        self.variable, self.label, self.start, self.unknown = variable, label, start, unknown
+    def __init__(self, variable: Variable, label: Any, cells: Any, unknown: Unknown) -> None:
+        self.variable, self.label, self.cells, self.unknown = variable, label, cells, unknown
+        self.is_discrete = isinstance(variable, Discrete)
+        # Categories are the same in every chunk.
+        self._categories: _Meanings | None = None
+        if self.is_discrete and isinstance(cells, pd.Categorical):
+            self.cells, self._categories = cells.codes, self._meanings(cells.categories.tolist())
 
-    def encode(self, cells: Any, out: Array) -> _Vague | None:
-        """Write the exact cells, and give the others."""
-        is_discrete = isinstance(self.variable, Discrete)
-        if not is_discrete and (values := numbers(cells)) is not None:
+    def encode(self, start: int, out: Array) -> _Vague | None:
+        """Write the exact cells of the rows from `start` on, and give the others."""
+        cells = whole(self.cells if len(out) == len(self.cells) else self.cells[start : start + len(out)])
+        if not self.is_discrete and (values := numbers(cells)) is not None:
             out[:] = values
             if not (np.abs(out) > LARGEST).any():
                 return None
-        positions, uniques = _groups(cells, out if is_discrete else None)
-        blank = MISSING if is_discrete else np.nan
-        lookup, vague, faults = [blank], {}, []
+        if self._categories is None:
+            positions, uniques = _groups(cells, out if self.is_discrete else None)
+            exact, vague, faults = self._meanings(uniques)
+        else:
+            positions, (exact, vague, faults) = cells, self._categories
+        # A category that no cell has is no fault.
+        if faults and (rows := np.flatnonzero(np.isin(positions, list(faults)))).size:
+            try:
+                self._meaning(faults[positions[rows[0]]], explain=True)
+            except DataError as error:
+                raise CellError(start + int(rows[0]), self.label, str(error)) from None
+        kept = (positions.copy(), vague) if vague else None
+        if self.is_discrete and len(out) >= _ROWS_FOR_KERNELS:
+            if positions.dtype != np.int8 and positions is not out:
+                out[:], positions = positions, out
+            look_up(positions, exact, out)
+        else:
+            out[:] = exact.take(np.add(positions, 1, dtype=np.intp))
+        return kept
+
+    def _meanings(self, uniques: list[Any]) -> _Meanings:
+        blank = MISSING if self.is_discrete else np.nan
+        exact, vague, faults = [blank], {}, {}
         for i, cell in enumerate(uniques):
             try:
                 meaning = self._meaning(cell)
             except DataError:
-                meaning = None
-                faults.append(i)
+                meaning, faults[i] = None, cell
             is_exact = isinstance(meaning, int | float)
-            lookup.append(meaning if is_exact else blank)
+            exact.append(meaning if is_exact else blank)
             if not is_exact and meaning is not None:
                 vague[i] = meaning
-        # A category that no cell has is no fault.
-        if faults and (rows := np.flatnonzero(np.isin(positions, faults))).size:
-            try:
-                self._meaning(uniques[positions[rows[0]]], explain=True)
-            except DataError as error:
-                raise CellError(self.start + int(rows[0]), self.label, str(error)) from None
-        kept = (positions.copy(), vague) if vague else None
-        if is_discrete and len(out) >= _ROWS_FOR_KERNELS:
-            if positions.dtype != np.int8 and positions is not out:
-                out[:], positions = positions, out
-            look_up(positions, np.array(lookup, np.int32), out)
-        else:
-            out[:] = np.array(lookup[1:] + lookup[:1], out.dtype).take(positions)
-        return kept
+        return np.array(exact, np.int32 if self.is_discrete else np.float64), vague, faults
 
     def _meaning(self, cell: object, explain: bool = False) -> Any:
         if not isinstance(self.variable, Discrete):
             if isinstance(cell, Between):
                 return cell.low, cell.high
-            if isinstance(cell, str) and "_" in cell:  # Python would read 18_25 as 1825
-                raise DataError(f"{cell!r} is not a number. Give a number, or leave the cell empty.")
             return None if is_missing_mark(cell) else number(cell)
         if isinstance(cell, OneOf | Likelihood):
             return log_likelihoods(self.variable, cell)

@@ -130,7 +130,8 @@ def distinct(cells: Any) -> tuple[Ints, list[Any]]:
         coded = whole(cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode())
         indices = coded.indices.cast(pa.int32())
         return (indices.fill_null(-1) if indices.null_count else indices).to_numpy(), coded.dictionary.to_pylist()
-    positions, values = pd.factorize(cells)
+    is_wrapped = type(cells) is pd.arrays.NumpyExtensionArray  # pandas 2 warns about its own wrapper
+    positions, values = pd.factorize(np.asarray(cells) if is_wrapped else cells)
     return positions, values.tolist()
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from cgpdg import Between, Categorical, Gaussian, Likelihood, Network, OneOf, example, save
 from cgpdg.cli.common import parse_evidence
+from cgpdg.errors import DataError
 from cgpdg.inference.report import Report
 from cgpdg.network.factored import Factored
 from tests.cli.running import cgpdg
@@ -52,10 +53,34 @@ ODD = Network({"a=b": Categorical(["<=5", "(1, 20]", "9:30", "x"], [0.25] * 4), 
         ("y=-1e3", -1000),
         ("y=-1.5..2", Between(-1.5, 2)),
         ("y=..2", Between(high=2)),
+        ("y=>=2", Between(low=2)),
+        ("y=<2", Between(high=2)),
     ],
 )
 def test_evidence_syntax(word, value):
     assert list(parse_evidence(ODD, [word]).values()) == [value]
+
+
+def test_an_interval_of_numbered_states_is_a_set():
+    counts = Network({"n": Categorical([0, 1, 2, 8], [0.25] * 4)})
+    assert parse_evidence(counts, ["n=1..5"]) == {"n": OneOf(1, 2)}
+    assert parse_evidence(counts, ["n=2.."]) == {"n": OneOf(2, 8)}
+    with pytest.raises(DataError, match="The states are 0, 1, 2, 8"):
+        parse_evidence(counts, ["n=3..5"])
+
+
+def test_evidence_is_shown_as_it_is_typed():
+    words = ["Route=A,A-B", "Jam=no:0.2,yes:1", "Cost=..12.5"]
+    assert cgpdg("query", "delivery", *words).out.startswith(f"Given {', '.join(words)}\n")
+    assert "\nCost=..12.5 " in cgpdg("explain", "delivery", "Fuel", *words).out
+    answer = as_json("query", "delivery", *words, "-t", "fuel,route")
+    assert answer["given"] == dict(word.split("=") for word in words)
+    assert list(answer["variables"]) == ["Fuel", "Route"]
+
+
+@pytest.mark.parametrize("words", [[], ["hmm"]])
+def test_the_list_of_commands_has_whole_sentences(words):
+    assert "..." not in cgpdg(*words, "--help").out.partition("Commands:")[2]
 
 
 def test_a_large_mean_keeps_its_digits(tmp_path):
@@ -135,6 +160,21 @@ def test_info_on_other_kinds(name, fact):
         ("predict delivery absent.csv", "absent.csv cannot be read"),
         ("predict delivery penguins", "No column is a variable"),
         ("impute penguins -o out.xlsx", "cannot be written as"),
+        ("query delivery Route=A,Jam=yes", "Put a space between"),
+        ("predict rows.csv delivery", "'rows.csv' is a table, not a model"),
+        ("predict delivery asia", "'asia' is a model, not a table"),
+        ("impute model.json", "'model.json' is a model, not a table"),
+        ("predict delivery -", "standard input"),
+        ("learn penguins -o m.json --ignore sex,iland", "'iland' is not a column. Did you mean 'island'"),
+        ("learn penguins -o m.json --discrete year --ignore YEAR", "in both --discrete and --ignore"),
+        ("fit delivery penguins -o m.json --discrete year", "already gives each variable's kind"),
+        # The output is refused before the table is even opened.
+        ("impute absent.csv -o absent/out.csv", "no folder 'absent'"),
+        ("anomalies absent.csv -o absent/out.csv", "no folder 'absent'"),
+        ("learn absent.csv --network -o m.csv", "not a format that cgpdg writes"),
+        ("fit delivery absent.csv -o absent/m.json", "no folder 'absent'"),
+        ("fit parity absent.csv -o m.bif", "End the name with .json"),
+        ("hmm learn absent.csv -o m.bif", "End the name with .json"),
     ],
 )
 def test_a_mistake_is_one_message(words, message):

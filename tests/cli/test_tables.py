@@ -105,7 +105,8 @@ def test_an_error_names_the_line_and_leaves_the_old_output(tmp_path):
     assert result.status == 1
     assert result.err == (
         "Error: rows.csv, line 3004, column 'Route': 'AB' is not a state. Did you mean 'A-B'? "
-        "The states are 'A', 'A-B'.\n"
+        "The states are 'A', 'A-B'. "
+        "To count such cells as missing, use --unknown missing.\n"
     )
     assert sorted(file.name for file in tmp_path.iterdir()) == ["out.csv", "rows.csv"]
     assert (tmp_path / "out.csv").read_text() == "old"
@@ -146,3 +147,17 @@ def test_pathfinder_from_sample_through_csv_to_predict(data):
     rows = net.sample(30, seed=0)
     assert (rows == "None").any(axis=None)
     np.testing.assert_allclose(cgpdg("predict", path, "rows.csv").table()["log_evidence"], net.log_prob(rows))
+
+
+def test_a_dash_is_standard_output():
+    assert len(cgpdg("sample", "delivery", "-n", 3, "-o", "-").table()) == 3
+    assert not list(Path().iterdir())
+
+
+def test_remedies_name_options():
+    rows = written("Route,Fuel\nA,5.5\nQ,7.5\nA,6.5\nA-B,9.5\nA-B,10.5\n")
+    for words in (["predict"], ["fit", "-o", "m.json"]):
+        assert "use --unknown missing" in cgpdg(*words, "delivery", rows).err
+        assert cgpdg(*words, "delivery", rows, "--unknown", "missing").status == 0
+    empty = written("Route,Fuel\n")
+    assert "--discrete or --continuous" in cgpdg("learn", empty, "-o", "m.json").err

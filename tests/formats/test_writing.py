@@ -109,7 +109,7 @@ def test_a_wide_noisy_max_stays_compact_in_xdsl_and_is_refused_as_a_table(tmp_pa
         (kinds.hmm, "a.bif", "HMM"),
         (dict, "a.json", "dict is not a model"),
         (asymmetric, "a.dsc", "not a format that cgpdg writes"),
-        (asymmetric, "absent/a.json", "folder exists"),
+        (asymmetric, "absent/a.json", "no folder"),
     ],
 )
 def test_what_cannot_be_held_writes_nothing(model, name, message, tmp_path):

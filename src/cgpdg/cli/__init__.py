@@ -7,6 +7,7 @@ import gc
 import importlib
 import os
 import pkgutil
+import re
 import signal
 import sys
 from typing import Annotated, Any
@@ -26,6 +27,7 @@ def build() -> Any:
     app = typer.Typer(
         name="cgpdg",
         help="Exact probabilistic inference on mixed discrete and continuous data.",
+        epilog="Try 'cgpdg query delivery OnTime=no', or 'cgpdg COMMAND --help'.",
         no_args_is_help=True,
         add_completion=False,
         rich_markup_mode=None,
@@ -77,6 +79,7 @@ def _spare_address_space() -> None:
 
 def _equip(command: Any, shared: list[Any]) -> None:
     """Give each command the shared options that apply to it, and the reporting of errors and notices."""
+    command.short_help = re.split(r"(?<=\.)\s", command.help)[0]  # a list of commands would cut it short
     if hasattr(command, "commands"):
         for subcommand in command.commands.values():
             _equip(subcommand, shared)

@@ -1,8 +1,7 @@
 """What commands share: opening models and tables, reading evidence, and showing progress."""
 
-import math
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +18,14 @@ if TYPE_CHECKING:
     from cgpdg.inference.model import Model
     from cgpdg.tables.partitions import Stream
     from cgpdg.tables.source import Source
-    from cgpdg.variables import Discrete
+
+_TABLE_EXTENSIONS = (".csv", ".tsv", ".parquet", ".xlsx")
+
+
+def dash_for_stdout(path: Path | None) -> Path | None:
+    """`-o -` names standard output, as it does for other programs."""
+    return None if path == Path("-") else path
+
 
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, or an example's name.")]
 TableArgument = Annotated[
@@ -35,12 +41,18 @@ EvidenceArgument = Annotated[
 ]
 OutputOption = Annotated[
     Path | None,
-    typer.Option("--output", "-o", help="A .csv, .tsv, .csv.gz or .parquet file. By default, standard output."),
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        callback=dash_for_stdout,
+        help="A .csv, .tsv, .csv.gz or .parquet file. By default, standard output.",
+    ),
 ]
 UnknownOption = Annotated[
-    Literal["error", "missing"], typer.Option(help="What a cell is that is not one of its variable's states.")
+    Literal["error", "missing"], typer.Option(help="How to take a cell that is not one of its variable's states.")
 ]
-SeedOption = Annotated[int | None, typer.Option(min=0, help="Makes the random draws repeatable.")]
+SeedOption = Annotated[int | None, typer.Option(min=0, metavar="N", help="Makes the random draws repeatable.")]
 
 
 @dataclass
@@ -57,11 +69,16 @@ run = Run()
 def open_model(text: str | Path) -> Any:
     """The model in a file, or the example of that name."""
     import cgpdg
+    from cgpdg.formats import extension_of
 
+    is_example_table = str(text).casefold() == "penguins" and not Path(text).is_file()
+    if is_example_table or extension_of(text) in _TABLE_EXTENSIONS:
+        raise DataError(
+            f"{str(text)!r} is a table, not a model. Name a model in its place, or make one with: "
+            f"cgpdg learn {text} -o model.json"
+        )
     if Path(text).is_file() or Path(text).suffix or Path(text).name != str(text):
         return cgpdg.load(Path(text))
-    if str(text).casefold() == "penguins":
-        raise DataError("'penguins' is a table, not a model. Make one with: cgpdg learn penguins -o model.json")
     try:
         return cgpdg.example(str(text))
     except Error as error:
@@ -79,11 +96,17 @@ def open_joint_model(text: str | Path) -> "Model":
 
 def open_source(text: str | Path, model: Any = None) -> "Source":
     """A table file or the example table, open for reading. From now on, errors about cells name its lines."""
+    from cgpdg.examples import MODELS
+    from cgpdg.formats import READ, extension_of
     from cgpdg.tables import files
     from cgpdg.tables.source import Hints
 
     path = Path(text)
-    if str(text) == "penguins" and not path.is_file():
+    if extension_of(path) in READ or (str(text) in MODELS and not path.is_file()):
+        raise DataError(f"{str(text)!r} is a model, not a table. Name a CSV, TSV, Parquet or xlsx file in its place.")
+    if str(text) == "-":
+        raise DataError("A table is read more than once, so it cannot come from standard input. Save it as a file.")
+    if str(text).casefold() == "penguins" and not path.is_file():
         path = Path(__file__).parent.parent / "examples" / "penguins.csv"
     run.source = files.open_source(path, getattr(model, "variables", {}), Hints(**run.hints))
     return run.source
@@ -103,6 +126,29 @@ def open_stream(text: str | Path, model: Any = None) -> "Stream":
     return stream_source(open_source(text, model))
 
 
+def check_table_output(output: Path | None) -> None:
+    """Refuse before the work, not after it."""
+    from cgpdg.atomic import check_writable
+    from cgpdg.tables.writer import output_format
+
+    if output is not None:
+        output_format(output)
+        check_writable(output)
+
+
+def listed_names(words: Iterable[str] | None, known: Collection[str], kind: str = "variable") -> list[str]:
+    """The names that the words list, with commas between, whatever their case. A name may itself hold a comma."""
+    from cgpdg.variables import Matcher
+
+    options, matcher, names = list(known), Matcher(known), []
+    for word in words or ():
+        for part in [word] if matcher.find(word) is not None else filter(str.strip, word.split(",")):
+            if (position := matcher.find(part)) is None:
+                raise unknown(part, kind, options)
+            names.append(options[position])
+    return list(dict.fromkeys(names))
+
+
 def variable_name(model: Any, text: str) -> str:
     """The variable that a user means, whatever its case."""
     from cgpdg.variables import Matcher
@@ -115,7 +161,8 @@ def variable_name(model: Any, text: str) -> str:
 
 def parse_evidence(model: Any, words: Iterable[str] | None) -> "dict[str, Evidence]":
     """Evidence from `X=a`, `X=a,b` (a set), `X=a:0.9,b:0.2` (a likelihood), `Y=3.5`, `Y=1..5`, `Y=..5` or `Y=1..`."""
-    from cgpdg.variables import Discrete, Matcher
+    from cgpdg.tables.phrases import read_evidence
+    from cgpdg.variables import Matcher
 
     matcher, given = Matcher(model.variables), {}
     for word in words or ():
@@ -127,42 +174,12 @@ def parse_evidence(model: Any, words: Iterable[str] | None) -> "dict[str, Eviden
         name, value = variable_name(model, word[:split]), word[split + 1 :]
         if name in given:
             raise DataError(f"{name!r} is given twice. Give it once; for a set of states, write {name}=a,b.")
-        variable = model.variables[name]
         try:
-            given[name] = _states(variable, value) if isinstance(variable, Discrete) else _numbers(value)
+            given[name] = read_evidence(model.variables[name], value)
         except DataError as error:
-            raise DataError(f"Variable {name!r}: {error}") from None
+            hint = " Put a space between two pieces of evidence." if "=" in value.partition(",")[2] else ""
+            raise DataError(f"Variable {name!r}: {error}{hint}") from None
     return given
-
-
-def _states(variable: "Discrete", text: str) -> "Evidence":
-    from cgpdg.evidence import Likelihood, OneOf
-    from cgpdg.tables.coded import number
-
-    def state(part: str) -> Any:
-        return variable.states[variable.index(part)]
-
-    parts = text.split(",")
-    if variable.find(text) is not None or not {",", ":"} & set(text):
-        return state(text)  # type: ignore[no-any-return]
-    if all(variable.find(part) is not None for part in parts) or not all(":" in part for part in parts):
-        return OneOf(*map(state, parts))
-    weights = {state(name): number(weight) for name, _, weight in (part.rpartition(":") for part in parts)}
-    if len(weights) < len(parts):
-        raise DataError(f"{text!r} weighs a state twice. Give each state one weight.")
-    return Likelihood(weights)
-
-
-def _numbers(text: str) -> "Evidence":
-    from cgpdg.evidence import Between
-    from cgpdg.tables.coded import number
-
-    low, dots, high = (part.strip() for part in text.partition(".."))
-    if not dots:
-        return number(text)
-    if high.startswith("."):
-        raise DataError(f"{text!r} has three dots. Write an interval with two, as in 1..5 or 0..0.5.")
-    return Between(-math.inf if low in ("", "-inf") else number(low), math.inf if high in ("", "inf") else number(high))
 
 
 def printable(value: object) -> str:

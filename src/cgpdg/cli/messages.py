@@ -12,6 +12,14 @@ from cgpdg.cli.common import printable, run
 from cgpdg.errors import CellError, Error, ImpossibleRows, Notice
 
 ROWS_NAMED = 12
+# The library's remedies name Python's arguments.
+_OPTIONS = {
+    "cgpdg.set_memory_limit": "--memory-limit",
+    "Raise max_iterations": "Raise --max-iterations",
+    "time_limit is": "--time-limit is",
+    "kind in types": "kind with the --discrete or --continuous option of learn",
+    "kind or states in types": "kind with --discrete or --continuous",
+}
 
 
 @contextmanager
@@ -23,6 +31,8 @@ def reporting() -> Iterator[None]:
     run.source = None
 
     def say(text: str) -> None:
+        for argument, option in _OPTIONS.items():
+            text = text.replace(argument, option)
         if text not in said:
             said.add(text)
             print(printable(text), file=sys.stderr, flush=True)
@@ -66,7 +76,8 @@ def impossible(first_rows: list[int], n_rows: int) -> Notice:
 
 def _explained(error: Exception) -> object:
     if isinstance(error, CellError) and run.source is not None:
-        return run.source.located(error)
+        hint = " To count such cells as missing, use --unknown missing." if "is not a state" in error.cause else ""
+        return f"{run.source.located(error)}{hint}"
     if isinstance(error, MemoryError) and not isinstance(error, Error):
         return "The machine ran out of memory. Free some, or give a smaller job."
-    return str(error).replace("cgpdg.set_memory_limit", "--memory-limit")
+    return error

@@ -37,7 +37,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     A file that cannot be read exactly raises `FileError`, which names the line and the cause.
     """
-    extension = _extension(path)
+    extension = extension_of(path)
     if extension not in READ:
         raise FileError(f"{path} is not named like a model file. Give it one of the extensions {', '.join(READ)}.")
     with reading(path):
@@ -52,9 +52,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """
     if isinstance(model, str | os.PathLike):
         raise FileError("save takes the model first and then the path. Swap them.")
-    extension = _extension(path)
-    if extension not in WRITTEN:
-        raise FileError(f"{path} is not a format that cgpdg writes. End the name with one of {', '.join(WRITTEN)}.")
+    extension = written_extension(path)
     try:
         data = importlib.import_module(f"{__name__}.{READ[extension]}").write(model)
     except (FileError, UnicodeEncodeError) as error:
@@ -71,7 +69,15 @@ def read_uai_evidence(path: str | os.PathLike[str], model: Any) -> dict[str, Any
         return uai.read_evidence(contents(path), model)
 
 
-def _extension(path: str | os.PathLike[str]) -> str:
+def written_extension(path: str | os.PathLike[str]) -> str:
+    """The extension that decides how a model is saved, unless it cannot be."""
+    if (extension := extension_of(path)) not in WRITTEN:
+        raise FileError(f"{path} is not a format that cgpdg writes. End the name with one of {', '.join(WRITTEN)}.")
+    return extension
+
+
+def extension_of(path: str | os.PathLike[str]) -> str:
+    """A file's extension in lower case, without any `.gz`."""
     if not isinstance(path, str | os.PathLike):
         raise FileError(f"A {type(path).__name__} is not a path. Give the name of a model file.")
     return Path(Path(path).name.lower().removesuffix(".gz")).suffix

@@ -25,9 +25,9 @@ def command(
     from cgpdg.learning.surprise import anomalies
     from cgpdg.tables.files import read_source, stream_source
     from cgpdg.tables.partitions import map_partitions
-    from cgpdg.tables.writer import output_format, write_table
+    from cgpdg.tables.writer import write_table
 
-    output_format(output or "")  # before the wait for a model
+    common.check_table_output(output)
     judge = None if model is None else common.open_joint_model(model)
     source, parts = common.open_source(table, judge), list[pd.DataFrame]()
     # The table's own columns give way, so that scripts can rely on these names.

@@ -14,7 +14,9 @@ _HELP = "The file to write: .json, .bif, .xmlbif, .net, .xdsl or .uai, with .gz 
 def command(
     model: ModelArgument,
     target: Annotated[Path | None, typer.Argument(metavar="[OUTPUT]", help=_HELP, show_default=False)] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Another way to give OUTPUT.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Another way to give OUTPUT.")
+    ] = None,
 ) -> None:
     """Write a model in another file format. A format that cannot hold it refuses."""
     from cgpdg.formats import save

@@ -17,18 +17,19 @@ def command(
     evidence: common.EvidenceArgument = None,
     candidate: Annotated[
         list[str] | None,
-        typer.Option("--candidate", "-c", metavar="NAME", help="Rank only this unobserved variable. May be repeated."),
+        typer.Option("--candidate", "-c", metavar="NAMES", help="Rank only these unobserved variables: A,B."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON. Infinite information is null.")] = False,
 ) -> None:
     """Rank the evidence by its effect on a target, and the unobserved variables by what they would tell."""
     from cgpdg.explanation import rank_evidence, rank_unobserved
+    from cgpdg.tables.phrases import phrase
 
     joint = common.open_joint_model(model)
     if "=" in target and target not in joint.variables:
         raise DataError(f"{target!r} looks like evidence. Name the target first: cgpdg explain MODEL TARGET {target}")
     name, given = common.variable_name(joint, target), common.parse_evidence(joint, evidence)
-    candidates = [common.variable_name(joint, word) for word in candidate] if candidate else None
+    candidates = common.listed_names(candidate, joint.variables) or None
     with common.progress("Ranking"):
         effects, gains = rank_evidence(joint, name, given), rank_unobserved(joint, name, given, candidates)
     if as_json:
@@ -37,11 +38,12 @@ def command(
             "evidence": [each._asdict() for each in effects],
             "unobserved": [{"name": gain.name, "bits": gain.bits if gain.bits < math.inf else None} for gain in gains],
         }
-        print(json.dumps(result, indent=2, default=repr))
+        print(json.dumps(result, indent=2, default=phrase))
         return
+    found = [(f"{each.name}={phrase(each.value)}", each.effect, each.alone) for each in effects]
     lines = [
         repr(joint.query(given)[name]),
-        *_table(["Evidence", "Effect", "Alone"], [(f"{e.name}={e.value}", e.effect, e.alone) for e in effects]),
+        *_table(["Evidence", "Effect", "Alone"], found),
         *_table(["Unobserved", "Bits"], list(gains)),
     ]
     print(common.printable("\n".join(lines)))

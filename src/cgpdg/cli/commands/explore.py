@@ -10,7 +10,7 @@ from cgpdg.cli.common import ModelArgument, open_model
 
 def command(
     model: ModelArgument,
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="By default 8642, or any that is free.")] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="By default 8642, if free.")] = None,
     browser: Annotated[bool, typer.Option(help="Open the page in your browser.")] = True,
 ) -> None:
     """Click states and watch the beliefs move, on a page that only this machine can reach."""

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from cgpdg.cli import common
-from cgpdg.errors import DataError, listing
+from cgpdg.cli import common, learners
+from cgpdg.errors import DataError, Notice, listing, notify
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,53 +17,47 @@ app = typer.Typer(help="Learn, score, decode and sample sequences with hidden Ma
 
 _FASTA = (".fa", ".fasta", ".fna", ".faa", ".fas", ".ffn", ".fsa", ".mfa")
 
-
-def _column(help: str) -> Any:
-    return typer.Option(metavar="COLUMN", help=help)
-
-
 Steps = Annotated[
     str, typer.Argument(metavar="TABLE", help="A table with a row for each step, or a FASTA file (.fa, .fasta, .fna).")
 ]
-By = Annotated[str | None, _column("The column that names each row's sequence.")]
-Known = Annotated[str | None, _column("The column of known hidden states. Its cells may be empty.")]
-ModelOutput = Annotated[Path, typer.Option("--output", "-o", help="The model file to write: .json or .json.gz.")]
-Iterations = Annotated[int, typer.Option(min=0, help="The most iterations of EM.")]
-Prior = Annotated[float, typer.Option(min=0, help="A count to add to each possible start, move and symbol.")]
+By = Annotated[str | None, learners.column("The column that names each row's sequence.")]
+Known = Annotated[str | None, learners.column("The column of known hidden states. Its cells may be empty.")]
+Iterations = Annotated[int, typer.Option(min=0, metavar="N", help="The most iterations of EM.")]
+Prior = Annotated[float, typer.Option(min=0, metavar="COUNT", help="Added to each possible start, move and symbol.")]
 
 
 @app.command()
 def learn(
     table: Steps,
-    output: ModelOutput,
+    output: learners.ModelOutput,
     states: Annotated[
         str | None, typer.Option(metavar="N|A,B|bic", help="Their number (3 by default), their names, or 'bic'.")
     ] = None,
     by: By = None,
     known: Known = None,
-    count: Annotated[list[str] | None, _column("Take a column as Poisson counts.")] = None,
-    discrete: Annotated[list[str] | None, _column("Take a column as discrete.")] = None,
-    continuous: Annotated[list[str] | None, _column("Take a column as continuous.")] = None,
-    ignore: Annotated[list[str] | None, _column("Leave a column out.")] = None,
+    count: Annotated[list[str] | None, learners.columns("Take these columns as Poisson counts.")] = None,
+    discrete: learners.Discrete = None,
+    continuous: learners.Continuous = None,
+    ignore: learners.Ignore = None,
     covariance: Annotated[Literal["full", "diagonal"], typer.Option(help="Of the continuous columns.")] = "full",
     prior: Prior = 0.0,
-    restarts: Annotated[int, typer.Option(min=1, help="How many starts to try.")] = 10,
+    restarts: Annotated[int, typer.Option(min=1, metavar="N", help="How many starts to try.")] = 10,
     max_iterations: Iterations = 1000,
     seed: common.SeedOption = 0,
 ) -> None:
     """Learn a model by Baum-Welch."""
     import cgpdg
 
-    _check_output(output)
+    learners.check_output(output)
     rows, by = _open_steps(table, by)
-    kinds = {"count": count, "discrete": discrete, "continuous": continuous, "ignore": ignore}
+    types = learners.column_kinds(list(rows), count=count, discrete=discrete, continuous=continuous, ignore=ignore)
     with common.progress("Learning") as update:
         hmm = cgpdg.learn_hmm(
             rows,
             _states(states),
             by=by,
             known=known,
-            types={name: kind for kind, names in kinds.items() for name in names or ()},
+            types=types,
             covariance=covariance,
             prior=prior,
             restarts=restarts,
@@ -78,7 +72,7 @@ def learn(
 def fit(
     model: common.ModelArgument,
     table: Steps,
-    output: ModelOutput,
+    output: learners.ModelOutput,
     by: By = None,
     known: Known = None,
     fixed: Annotated[
@@ -91,7 +85,7 @@ def fit(
     """Run Baum-Welch from a model's own parameters. Its zeros stay zero."""
     import cgpdg
 
-    _check_output(output)
+    learners.check_output(output)
     hmm = _open_hmm(model)
     rows, by = _open_steps(table, by, hmm)
     options: dict[str, Any] = {"by": by, "known": known, "fixed": fixed or (), "prior": prior, "unknown": unknown}
@@ -152,6 +146,8 @@ def decode(
         write_table(decoding.segments(), output)
         return
     name = unused_name("state", rows.columns)
+    if name != "state":
+        notify(Notice(f"{table} already has a column 'state', so the path is in {name!r}."))
     added = {name: decoding.path}
     if probabilities:
         smoothed = hmm.smooth(rows, by, known=known, unknown=unknown)
@@ -165,8 +161,10 @@ def decode(
 @app.command()
 def sample(
     model: common.ModelArgument,
-    n: Annotated[int, typer.Option("--steps", "-n", min=0, help="The length of a sequence.")] = 100,
-    sequences: Annotated[int | None, typer.Option(min=0, help="Draw this many, numbered in a first column.")] = None,
+    n: Annotated[int, typer.Option("--steps", "-n", min=0, metavar="N", help="The length of a sequence.")] = 100,
+    sequences: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Draw N, numbered in a first column.")
+    ] = None,
     output: common.OutputOption = None,
     seed: common.SeedOption = None,
 ) -> None:
@@ -204,18 +202,7 @@ def _states(text: str | None) -> Any:
     return [name.strip() for name in text.split(",")]
 
 
-def _check_output(output: Path) -> None:
-    """Refuse before the work, not after it."""
-    if not (output.name.lower().endswith((".json", ".json.gz")) and output.parent.is_dir()):
-        raise DataError(f"An HMM cannot be written to {str(output)!r}. Name a .json file in a folder that exists.")
-
-
 def _save(hmm: "HMM", output: Path) -> None:
-    import cgpdg
-
-    cgpdg.save(hmm, output)
     assert hmm.report
-    typer.echo(f"Learned {len(hmm.states)} states of {listing(hmm.variables)} from {hmm.report.n_rows:,} steps.")
-    for name, value in hmm.report.scores.items():
-        typer.echo(f"{name}: {value:.4f}")
-    typer.echo(f"Wrote {output}.")
+    summary = f"Learned {len(hmm.states)} states of {listing(hmm.variables)} from {hmm.report.n_rows:,} steps"
+    learners.save(hmm, output, summary)

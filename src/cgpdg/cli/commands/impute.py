@@ -37,11 +37,11 @@ def command(
     from cgpdg.inference.model import Model
     from cgpdg.inference.sheet import Sheet
     from cgpdg.tables.partitions import part_seed
-    from cgpdg.tables.writer import output_format, write_table
+    from cgpdg.tables.writer import write_table
 
     if draws and joint:
         raise DataError("--draws fills cells at random, and --joint with their mode. Give only one of them.")
-    output_format(output or "")  # before the wait for a model
+    common.check_table_output(output)
     filler: Model
     if model is None:
         with common.progress("Learning a model") as update:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from cgpdg.cli.common import EvidenceArgument, ModelArgument, open_model, open_table, parse_evidence, variable_name
+from cgpdg.cli import common
 from cgpdg.errors import DataError
 
 
@@ -21,10 +21,17 @@ class Kind(StrEnum):
 
 
 def command(
-    model: ModelArgument,
-    evidence: EvidenceArgument = None,
+    model: common.ModelArgument,
+    evidence: common.EvidenceArgument = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A .svg, .png, .pdf or .dot file. By default, SVG is printed.")
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            callback=common.dash_for_stdout,
+            help="A .svg, .png, .pdf or .dot file. By default, SVG is printed.",
+        ),
     ] = None,
     kind: Annotated[
         Kind | None,
@@ -34,30 +41,32 @@ def command(
             "the structure."
         ),
     ] = None,
-    around: Annotated[list[str] | None, typer.Option(help="Draw this variable's neighbourhood. Repeatable.")] = None,
-    depth: Annotated[int | None, typer.Option(min=0, help="How many arcs the neighbourhood reaches.")] = None,
-    target: Annotated[
-        list[str] | None, typer.Option("--target", "-t", help="Draw this variable's posterior. Repeatable.")
+    around: Annotated[
+        list[str] | None, typer.Option(metavar="NAMES", help="Draw only the neighbourhood of A,B.")
     ] = None,
-    table: Annotated[str | None, typer.Option(help="Rows for an HMM to decode and draw.")] = None,
-    by: Annotated[str | None, typer.Option(help="The column that splits the table into sequences.")] = None,
+    depth: Annotated[int | None, typer.Option(min=0, metavar="N", help="The neighbourhood's reach, in arcs.")] = None,
+    target: Annotated[
+        list[str] | None, typer.Option("--target", "-t", metavar="NAMES", help="Draw these variables' posteriors: A,B.")
+    ] = None,
+    table: Annotated[str | None, typer.Option(metavar="FILE", help="Rows for an HMM to decode and draw.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column that names each row's sequence.")] = None,
 ) -> None:
     """Draw a model, its posterior, a decoded sequence or a learning curve."""
     from cgpdg.view.drawing import plot
 
     if output is None and sys.stdout.isatty():
         raise DataError("A picture cannot be shown in a terminal. Name a file for it, as in -o model.svg.")
-    opened = open_model(model)
-    given = parse_evidence(opened, evidence) or None
+    opened = common.open_model(model)
+    given = common.parse_evidence(opened, evidence) or None
     kind = kind or (Kind.POSTERIOR if (given or target) and not around else Kind.STRUCTURE)
     picture = plot(
         _subject(opened, kind, given),
         output,
         given=None if kind is Kind.POSTERIOR else given,
-        around=[variable_name(opened, name) for name in around] if around else None,
+        around=common.listed_names(around, opened.variables) or None,
         depth=depth,
-        variables=[variable_name(opened, name) for name in target] if target else None,
-        rows=None if table is None else open_table(table, opened),
+        variables=common.listed_names(target, opened.variables) or None,
+        rows=None if table is None else common.open_table(table, opened),
         by=by,
     )
     if output is None:

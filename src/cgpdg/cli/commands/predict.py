@@ -14,7 +14,7 @@ def command(
     output: common.OutputOption = None,
     target: Annotated[
         list[str] | None,
-        typer.Option("--target", "-t", metavar="NAME", help="Predict this from the other columns. May be repeated."),
+        typer.Option("--target", "-t", metavar="NAMES", help="Predict these from the other columns: A,B."),
     ] = None,
     unknown: common.UnknownOption = "error",
 ) -> None:
@@ -30,7 +30,7 @@ def command(
     from cgpdg.tables.writer import write_table
 
     joint = common.open_joint_model(model)
-    targets = [common.variable_name(joint, name) for name in target] if target else None
+    targets = common.listed_names(target, joint.variables) or None
     source = common.open_source(table, joint)
     carried = [name for name in source.names if name not in source.variables]
 

@@ -20,7 +20,7 @@ def command(
     evidence: common.EvidenceArgument = None,
     target: Annotated[
         list[str] | None,
-        typer.Option("--target", "-t", metavar="NAME", help="Show only this variable. May be repeated."),
+        typer.Option("--target", "-t", metavar="NAMES", help="Show only these variables: A,B."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, at full precision.")] = False,
     do: Annotated[
@@ -51,7 +51,7 @@ def command(
             raise DataError(f"--do needs the arcs of a Bayesian network, and {model} is a {type(joint).__name__}.")
         joint = joint.do(interventions, assume_causal=assume_causal)
     given = common.parse_evidence(joint, evidence)
-    names = [common.variable_name(joint, name) for name in target] if target else list(joint.variables)
+    names = common.listed_names(target, joint.variables) or list(joint.variables)
     result: dict[str, Any] = {"given": {name: _plain(value) for name, value in given.items()}}
     if interventions:
         result["do"] = interventions
@@ -71,18 +71,21 @@ def command(
 
 def _interventions(model: Any, words: list[str]) -> dict[str, Any]:
     from cgpdg.evidence import Between, Likelihood, OneOf
+    from cgpdg.tables.phrases import phrase
 
     interventions: dict[str, Any] = common.parse_evidence(model, words)
     for name, value in interventions.items():
         if isinstance(value, OneOf | Between):
-            raise DataError(f"--do cannot set {name!r} to {value}. Give one value, or each state's probability.")
+            raise DataError(f"--do cannot set {name!r} to {phrase(value)}. Give one value, or each state's weight.")
         if isinstance(value, Likelihood):
             interventions[name] = dict(value.weights)
     return interventions
 
 
-def _plain(value: object) -> object:
-    return value if isinstance(value, str | int | float) else repr(value)
+def _plain(value: Any) -> object:
+    from cgpdg.tables.phrases import phrase
+
+    return value if isinstance(value, str | int | float) else phrase(value)
 
 
 def _answer(answer: Any) -> dict[str, Any]:

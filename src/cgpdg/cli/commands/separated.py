@@ -1,13 +1,12 @@
 """`cgpdg separated`: whether a network's graph separates two sets of variables."""
 
 import json
-from collections.abc import Collection
 from typing import Annotated, Any
 
 import typer
 
 from cgpdg.cli import common
-from cgpdg.errors import DataError, unknown
+from cgpdg.errors import DataError
 
 
 def command(
@@ -30,7 +29,7 @@ def command(
     if not isinstance(graph, cgpdg.DAG | cgpdg.Network | cgpdg.MarkovNetwork):
         raise DataError(f"Separation needs a Bayesian or Markov network, and {model} is a {type(graph).__name__}.")
     known = graph.nodes if isinstance(graph, cgpdg.DAG) else graph.variables
-    first, second, seen = (_names(words, known) for words in ([xs], [ys], given or []))
+    first, second, seen = (common.listed_names(words, known) for words in ([xs], [ys], given))
     result: dict[str, Any] = {"xs": first, "ys": second, "given": seen}
     if isinstance(graph, cgpdg.MarkovNetwork):
         result["separated"] = graph.separated(first, second, seen)
@@ -41,19 +40,6 @@ def command(
         result["active_trail"] = trail and {"nodes": trail.nodes, "text": str(trail)}
         result["minimal_separator"] = None if separator is None else [name for name in known if name in separator]
     print(json.dumps(result, indent=2) if as_json else common.printable(_text(result)))
-
-
-def _names(words: list[str], known: Collection[str]) -> list[str]:
-    """The variables that the words list, whatever their case. A name may itself hold a comma."""
-    from cgpdg.variables import Matcher
-
-    options, matcher, names = list(known), Matcher(known), []
-    for word in words:
-        for part in [word] if matcher.find(word) is not None else filter(str.strip, word.split(",")):
-            if (position := matcher.find(part)) is None:
-                raise unknown(part, "variable", options)
-            names.append(options[position])
-    return names
 
 
 def _text(result: dict[str, Any]) -> str:

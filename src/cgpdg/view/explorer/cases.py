@@ -1,14 +1,12 @@
 """A case as the page words it, and what that means to a model."""
 
-import math
-import re
 from collections.abc import Mapping
 
 import msgspec
 
 from cgpdg.errors import DataError, unknown
-from cgpdg.evidence import Between, Evidence, OneOf
-from cgpdg.tables.coded import number
+from cgpdg.evidence import Evidence, OneOf
+from cgpdg.tables.phrases import read_quantity
 from cgpdg.variables import Discrete, State, Variable
 
 
@@ -38,7 +36,7 @@ def meaning(variables: Mapping[str, Variable], name: str, words: list[str]) -> E
         return states[0] if len(states) == 1 else OneOf(*states)
     try:
         (word,) = words
-        return _value(word.strip())
+        return read_quantity(word)
     except ValueError:
         raise DataError(
             f"{name}: {', '.join(words)!r} is not a number or a range. Write it as 9.5, >12, <3 or 2..4."
@@ -48,12 +46,3 @@ def meaning(variables: Mapping[str, Variable], name: str, words: list[str]) -> E
 def _state(variable: Discrete, name: str, word: str) -> State:
     known = labels(variable)
     return variable.states[known.index(word) if word in known else variable.index(word, name)]
-
-
-def _value(word: str) -> float | Between:
-    if bound := re.fullmatch(r"(?:(>=?|≥)|<=?|≤)(.*)", word):
-        return Between(low=number(bound[2])) if bound[1] else Between(high=number(bound[2]))
-    low, dots, high = word.partition("..")
-    if dots and not high.startswith("."):  # 0...5 could end at 5 or at 0.5
-        return Between(number(low) if low else -math.inf, number(high) if high else math.inf)
-    return number(word)

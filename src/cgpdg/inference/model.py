@@ -4,12 +4,12 @@ import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
-from numbers import Integral
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from cgpdg.arguments import whole_number
 from cgpdg.arrays import Array, Floats
 from cgpdg.engine.downward import LOG_EVIDENCE
 from cgpdg.errors import (
@@ -186,8 +186,7 @@ class Model(Displayed, ABC):
         """`n` exact, independent draws given the evidence, as a pandas frame."""
         from cgpdg.tables.frames import new_frame, states_column
 
-        if not isinstance(n, Integral) or n < 0:
-            raise DataError(f"Cannot draw {n!r} samples. Give a whole number that is 0 or more.")
+        n = whole_number("The number of draws", n, 0)
         case, rng = encode_case(self._visible, given), generator(seed)
         kinds = {
             name: np.min_scalar_type(-len(v.states) - 1) if isinstance(v, Discrete) else np.dtype(np.float64)

@@ -43,7 +43,9 @@ class Regression(NamedTuple):
 
     def at(self, parameter: Floats, columns: Columns) -> Floats:
         """One of the parameters at each row's states."""
-        return parameter[tuple(columns[v] if n > 1 else 0 for v, n in zip(self.scope, parameter.shape, strict=True))]
+        index = tuple(columns[v] if n > 1 else 0 for v, n in zip(self.scope, parameter.shape, strict=True))
+        values: Floats = parameter[index]
+        return values
 
     def terms(self, columns: Columns) -> list[Floats]:
         """What adds up to each row's mean."""

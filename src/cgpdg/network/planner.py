@@ -100,12 +100,10 @@ class Planner:
 
         def cost(rows: Coded) -> float:
             size = plan.first_size if (plan := self._relevance.plan(rows, targets)) else 0
-            return size * _COMPILE + _running(size / 2, rows.n_rows) if 16 * size < memory_limit() else math.inf
+            return size * _COMPILE + _running(size / 2, rows.n_rows) if size < memory_limit() else math.inf
 
-        together, floor = cost(coded), 3 * self._plan_cost
-        if together < floor * coded.n_rows or together == math.inf:
-            return together == math.inf
-        return bool(floor + np.mean([cost(case) for case in _probes(coded)]) < together / coded.n_rows)
+        shared, floor = cost(coded) / coded.n_rows, 3 * self._plan_cost
+        return floor < shared and bool(floor + np.mean([cost(case) for case in _probes(coded)]) < shared)
 
     def answers_all_at_once(self, case: Coded, sheet: Sheet) -> bool:
         """Whether every marginal costs little more than the evidence's probability alone."""
@@ -241,7 +239,7 @@ class Planner:
     def _complete_rows(self, coded: Coded) -> Bools:
         if len(coded.discrete) + len(coded.continuous) < len(self.factors.variables):
             return np.zeros(coded.n_rows, bool)
-        return ((coded.codes >= 0).all(axis=0) & ~np.isnan(coded.values).any(axis=0))[: coded.n_rows]
+        return np.asarray((coded.codes >= 0).all(axis=0) & ~np.isnan(coded.values).any(axis=0))[: coded.n_rows]
 
     def _score(self, coded: Coded, complete: Bools, out: Floats) -> None:
         """A complete row needs no graph: its probability is the product of the factors."""

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral
 from typing import NamedTuple
 
+from cgpdg.arguments import whole_number
 from cgpdg.errors import DataError, ModelError, listing, unknown
 from cgpdg.limits import check_memory
 from cgpdg.network.dag import DAG
@@ -28,8 +28,7 @@ def replicated(
     distributions: Mapping[str, Distribution], names: Names, n: int
 ) -> tuple[dict[str, str], dict[str, Distribution]]:
     """For each variable of the new network, the variable that it comes from; and its distribution."""
-    if not isinstance(n, Integral) or isinstance(n, bool) or n < 1:
-        raise DataError(f"Cannot make {n!r} copies. Give a whole number that is 1 or more.")
+    n = whole_number("The number of copies", n, 1)
     inside = _members(distributions, as_names(names))
     check_memory(_BYTES_PER_COPY * float(n) * len(inside), f"A plate of {n:,} copies", "Make fewer")
     sources: dict[str, str] = {}

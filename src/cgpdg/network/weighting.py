@@ -1,11 +1,11 @@
 """Likelihood weighting: an estimate, on request, for a network too large to answer exactly."""
 
 from collections.abc import Iterator, Mapping
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cgpdg.arguments import whole_number
 from cgpdg.arrays import Array, Floats
 from cgpdg.errors import DataError, unknown
 from cgpdg.inference.answers import ContinuousAnswer, DiscreteAnswer
@@ -73,8 +73,7 @@ def likelihood_weighting(net: Network, given: Given = None, *, n: int = 100_000,
     """
     if not isinstance(net, Network):
         raise DataError(f"Likelihood weighting needs a Network, and this is a {type(net).__name__}. Use query.")
-    if not isinstance(n, Integral) or n < 1:
-        raise DataError(f"Cannot estimate from {n!r} draws. Give a whole number that is 1 or more.")
+    n = whole_number("The number of draws", n, 1)
     case, factors, ids = encode_case(net.variables, given), net._factors, net._planner.compiler.ids
     check_memory(n * (12.0 * len(ids) + 64), f"Holding {n:,} draws", "Draw fewer")
     exact = [name for name in case.discrete if case.column(name)[0] >= 0]

@@ -133,7 +133,7 @@ X = np.random.default_rng(0).normal(size=600)
         ({"a": X, "b": 2 * X + 1, "c": -X, "d": X > 0}, {}),
         ({"a": X + 1e9, "b": X[::-1] * 1e40, "c": (X + X[::-1]) * 1e-40}, {}),
         ({"a": np.where(X > 0, np.exp(3 * X), 0), "k": X > 0}, {}),
-        ({"a": np.append(X, 1e12), "k": np.append(X > 0, True)}, {}),
+        ({"a": np.append(X, 1e12), "k": np.append(X > 0, True)}, {"types": {"a": cgpdg.Continuous(high=1e12)}}),
         ({"a": X, "k": X > 0}, {"weights": np.full(600, 1e-6)}),
         ({"a": X, "k": X > 0, "j": X > 1}, {"weights": np.exp(20 * X[::-1])}),
         ({"a": X, "k": [None] * 600, "m": [None] * 600}, {"types": {"k": ["p", "q"], "m": cgpdg.Continuous()}}),

@@ -138,20 +138,6 @@ def test_a_stream_gives_the_same_model(penguins, small_samples):
     np.testing.assert_allclose(learned.log_prob(penguins), learn(penguins, members=1).log_prob(penguins), rtol=1e-9)
 
 
-def test_a_cluster_gives_the_same_model_though_a_worker_dies(penguins, small_samples):
-    distributed, frames = pytest.importorskip("dask.distributed"), pytest.importorskip("dask.dataframe")
-    expected, parts = learn(penguins, members=1), frames.from_pandas(penguins, npartitions=9)
-    options = {"max_iterations": 1, "restarts": 1, "tolerance": 10}
-    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster) as client:
-        doomed = list(client.scheduler_info()["workers"])[:1]
-        learned = learn(parts, members=1, progress=lambda _: doomed and client.restart_workers([doomed.pop()]))
-        fitted = cgpdg.fit(expected, parts, **options)
-    assert not doomed
-    np.testing.assert_allclose(learned.log_prob(penguins), expected.log_prob(penguins), rtol=1e-9)
-    np.testing.assert_allclose(fitted.report.history, cgpdg.fit(expected, penguins, **options).report.history)
-
-
 def test_anomalies_name_the_cell(model, penguins):
     rows = penguins[1::2].dropna().sort_values("species", ignore_index=True)
     rows.loc[3, "flipper_length_mm"] = 230

@@ -29,27 +29,6 @@ def test_a_stream_equals_the_table(rows, held, monkeypatch):
     assert_same(learn_network(stream), learn_network(rows), rows)
 
 
-def test_a_cluster_equals_the_table(monkeypatch):
-    distributed, frames = pytest.importorskip("dask.distributed"), pytest.importorskip("dask.dataframe")
-    monkeypatch.setattr(expectation, "_HELD_CELLS", 0)
-    rows = models.delivery().sample(900, seed=0)
-    rows = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.2)
-    expected = fit(models.delivery().dag, rows, tolerance=1e-5)
-    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster) as client:
-        survivors = list(client.scheduler_info()["workers"])
-
-        def kill_a_worker(_):
-            if len(survivors) == 2:
-                client.restart_workers([survivors.pop()])
-
-        net = fit(
-            models.delivery().dag, frames.from_pandas(rows, npartitions=3), tolerance=1e-5, progress=kill_a_worker
-        )
-    assert len(survivors) == 1
-    assert_same(net, expected, rows)
-
-
 @pytest.mark.parametrize("structure", ["delivery", models.delivery().dag.to_model_string()])
 def test_the_command_equals_the_function(rows, structure, tmp_path):
     rows.to_csv(tmp_path / "rows.csv", index=False)

@@ -4,7 +4,6 @@ import datetime
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -49,6 +48,8 @@ class Summary:
 
     def __add__(self, other: "Summary") -> "Summary":
         counts = None if self.counts is None or other.counts is None else _capped(self.counts + other.counts)
+        ends = sorted((Counter(dict(self.ends)) + Counter(dict(other.ends))).items())
+        del ends[N_ENDS:-N_ENDS]
         return Summary(
             self.n_filled + other.n_filled,
             self.n_numbers + other.n_numbers,
@@ -57,7 +58,7 @@ class Summary:
             self.n_distinct + other.n_distinct if counts is None else len(counts),
             counts,
             self.categorical or other.categorical,
-            _ends(Counter(dict(self.ends)) + Counter(dict(other.ends))),
+            tuple(ends),
             math.gcd(self.grid, other.grid),
             self.text or other.text,
         )
@@ -77,11 +78,10 @@ class Summary:
 def summarise(cells: Any, label: Any) -> Summary:
     """One part of the column called `label`."""
     if cells.dtype.kind in "iuf" and (floats := numbers(cells)) is not None:
-        _check_finite(floats, np.arange(len(floats)), label)
-        floats = floats[~np.isnan(floats)]
         if (measured := _of_measurements(floats)) is not None:
             return measured
-        values, counts = np.unique(floats, return_counts=True)
+        _check_finite(floats, np.arange(len(floats)), label)
+        values, counts = np.unique(floats[~np.isnan(floats)], return_counts=True)
         exact = cells.dtype.kind == "f" or not np.abs(values).max(initial=0) >= 2**53
         if exact:
             tally = Counter(dict(zip(values.tolist(), counts.tolist(), strict=True))) if _few(values) else None
@@ -99,14 +99,18 @@ def summarise(cells: Any, label: Any) -> Summary:
 
 def _of_measurements(floats: Floats) -> Summary | None:
     """A long column, without sorting it, if its first cells show that it has very many values and no grid."""
-    if len(floats) < 2 * MOST_STATES or _grid(floats[:64]) != 1:
+    if len(floats) < 2 * MOST_STATES:
         return None
-    first = np.unique(floats[: MOST_STATES + MOST_STATES // 10])
-    if _few(first):
+    n_filled = len(floats) - int(np.count_nonzero(np.isnan(floats)))
+    first = floats[: 11 * MOST_STATES * len(floats) // (10 * n_filled + 1)]  # a tenth more filled cells than needed
+    first = np.unique(first[np.abs(first) <= LARGEST])
+    if _few(first) or _grid(first[:: len(first) // 64]) != 1:
         return None
     outer = floats[(floats <= first[N_ENDS - 1]) | (floats >= first[-N_ENDS])]
-    ends = _of_numbers(*np.unique(outer, return_counts=True))["ends"]
-    return Summary(len(floats), n_numbers=len(floats), n_distinct=len(first), counts=None, ends=ends, grid=1)
+    if np.abs(outer).max() > LARGEST:
+        return None
+    ends = _ends(*np.unique(outer, return_counts=True))
+    return Summary(n_filled, n_numbers=n_filled, n_distinct=len(first), counts=None, ends=ends, grid=1)
 
 
 def _of_cells(positions: Ints, uniques: list[Any], label: Any, categorical: bool) -> Summary:
@@ -137,9 +141,7 @@ def _of_numbers(values: Floats, counts: Ints) -> dict[str, Any]:
     """The fields that come from distinct numbers in rising order."""
     if not len(values):
         return {}
-    outer = [*range(len(values))[:N_ENDS], *range(len(values))[-N_ENDS:]]
-    ends = _ends({float(values[i]): int(counts[i]) for i in outer})
-    return {"n_numbers": int(counts.sum()), "ends": ends, "grid": _grid(values)}
+    return {"n_numbers": int(counts.sum()), "ends": _ends(values, counts), "grid": _grid(values)}
 
 
 def _grid(values: Floats) -> int:
@@ -173,7 +175,6 @@ def _capped(counts: Counter[State]) -> Counter[State] | None:
     return counts if len(counts) <= MOST_STATES else None
 
 
-def _ends(counts: Mapping[float, int]) -> tuple[tuple[float, int], ...]:
-    ordered = sorted(counts.items())
-    del ordered[N_ENDS:-N_ENDS]
-    return tuple(ordered)
+def _ends(values: Floats, counts: Ints) -> tuple[tuple[float, int], ...]:
+    middle = slice(N_ENDS, -N_ENDS)
+    return tuple(zip(np.delete(values, middle).tolist(), np.delete(counts, middle).tolist(), strict=True))

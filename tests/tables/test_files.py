@@ -324,3 +324,14 @@ def test_a_format_that_cannot_be_written_is_refused_first(tmp_path):
     with pytest.raises(cgpdg.FileError, match="cannot be written as '.xlsx'"):
         write_table(CLEAN, tmp_path / "out.xlsx")
     assert not list(tmp_path.iterdir())
+
+
+def test_one_column_with_decimal_commas_is_not_split(saved, either_reader):
+    path = saved("weight\n5,5\nNA\n-6,25\n7\n8,125\n")
+    with pytest.warns(cgpdg.Notice, match="one column of numbers with decimal commas"):
+        assert read_table(path).fillna(0).to_dict("list") == {"weight": [5.5, 0, -6.25, 7, 8.125]}
+    pairs = "5,5\n6,25\n7,75\n"
+    with warnings.catch_warnings(action="ignore"):
+        assert read_table(saved(pairs), decimal=",").to_numpy().tolist() == [[5.5], [6.25], [7.75]]
+        assert read_table(saved(pairs)).to_numpy().tolist() == [[5, 5], [6, 25], [7, 75]]
+        assert read_table(saved(f"A title\n{pairs}"), decimal=".").to_numpy().tolist() == [[5, 5], [6, 25], [7, 75]]

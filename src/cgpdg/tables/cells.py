@@ -132,8 +132,8 @@ class Cells(Source):
         start = text if len(text) < 50 else f"{text[:40]}..."
         raise FileError(
             f"{self.path}, {self.unit} {line}: {start!r} splits into {len(cells):,} at {self._file.separator!r}, "
-            f"and the table has {self._width:,} columns. Give every row a cell for each column, put quotes "
-            "around a cell that holds the separator, and remove lines that are not rows."
+            f"and the table has {self._width:,} column{'s' * (self._width > 1)}. Give every row a cell for each "
+            "column, put quotes around a cell that holds the separator, and remove lines that are not rows."
         )
 
     def _columns(self) -> Iterator[list[pa.Array]]:

@@ -65,7 +65,8 @@ def open_source(path: str | os.PathLike[str], variables: Mapping[str, Variable],
         if magic.startswith(b"\xd0\xcf\x11\xe0"):
             raise FileError(f"{path} is an old or password-protected workbook. Save it as xlsx or CSV.")
         is_zip, is_gzip = magic.startswith(b"PK\x03\x04"), magic.startswith(b"\x1f\x8b")
-        return Cells(path, Workbook(path, hints.sheet) if is_zip else Delimited(path, is_gzip), variables, hints)
+        records = Workbook(path, hints.sheet) if is_zip else Delimited(path, is_gzip, hints.decimal)
+        return Cells(path, records, variables, hints)
 
 
 def read_source(source: Source) -> pd.DataFrame:

@@ -19,7 +19,7 @@ import pyarrow.csv
 
 from cgpdg.errors import FileError, Notice, listing, notify
 from cgpdg.limits import check_memory
-from cgpdg.tables.numerals import AMBIGUOUS, is_number
+from cgpdg.tables.numerals import AMBIGUOUS, NUMBER, is_number
 
 Record = tuple[int, list[str]]
 """The line that a record starts on, counted from 1, and its cells."""
@@ -46,7 +46,7 @@ class Delimited:
 
     unit = "line"
 
-    def __init__(self, path: Path, gzipped: bool) -> None:
+    def __init__(self, path: Path, gzipped: bool, decimal: str | None = None) -> None:
         from clevercsv import Detector
 
         self.path, self.gzipped, self.fraction = path, gzipped, 0.0
@@ -55,6 +55,12 @@ class Delimited:
         lines = [line.strip("\r\n") for line in islice(self._lines(), 200) if line.strip() and line[0] != "#"]
         if lines and re.fullmatch("sep=.", lines[0]):  # Excel's own hint
             self.separator, self.quote = lines[0][-1], '"'
+            return
+        if _is_one_column(lines, decimal):
+            self.separator, self.quote = ";", '"'
+            if decimal is None:
+                remedy = "If it has two columns, use --decimal . or decimal='.' in Python."
+                notify(Notice(f"{path} was read as one column of numbers with decimal commas. {remedy}"))
             return
         lines = [line[:20_000] for line in lines[: max(3, min(40, 20_000 // max(map(len, lines), default=1)))]]
         sample = "\n".join(lines).replace("\0", "")
@@ -160,6 +166,14 @@ class Workbook:
 def _divides(mark: str, lines: list[str]) -> bool:
     """Whether a mark is on enough lines to be the separator, and not just part of a few cells."""
     return sum(mark in line for line in lines) >= max(min(2, len(lines)), len(lines) / 4, 1)
+
+
+def _is_one_column(lines: list[str], decimal: str | None) -> bool:
+    """Whether each comma is a number's decimal mark. Unless the user says so, the first line must lack one."""
+    with_commas = [line.strip() for line in lines if "," in line]
+    if not with_commas or decimal == "." or not all(re.match(NUMBER[","], line) for line in with_commas):
+        return False
+    return decimal == "," or "," not in lines[0]
 
 
 def _is_aligned(lines: list[str]) -> bool:

@@ -77,10 +77,13 @@ class Runner:
             run.marginals(self.circuit, self.cells(coded), Answers(slot, out, offset))
             return
         for start, some in self.slices(coded):
-            run.marginals(self.circuit, self.cells(some), Answers(slot, out, offset + start))
+            cells = self.cells(some)
+            run.marginals(self.circuit, cells, Answers(slot, out, offset + start))
             columns = slice(offset + start, offset + start + some.n_rows)
             for part in self._cut_parts(some):
-                weights = self.copy_flows(some, part)
+                if sheet.targets.keys().isdisjoint(self._members(part)):
+                    continue
+                weights = self.copy_flows(some, part, cells)
                 means, variances = (self._by_copy(m, some, part) for m in self._every_copy(some, part).moments())
                 for j, name in enumerate(self._members(part)):
                     if name in sheet.targets:

@@ -161,3 +161,11 @@ def test_remedies_name_options():
         assert cgpdg(*words, "delivery", rows, "--unknown", "missing").status == 0
     empty = written("Route,Fuel\n")
     assert "--discrete or --continuous" in cgpdg("learn", empty, "-o", "m.json").err
+
+
+@pytest.mark.parametrize("words", ["predict delivery", "anomalies", "hmm score casino", "hmm decode casino"])
+def test_answers_never_replace_their_table(words):
+    text = "roll,Fuel\n6,\n1,5.5\n"
+    result = cgpdg(*words.split(), written(text), "-o", Path("rows.csv").absolute())
+    assert "would replace the table" in result.err
+    assert Path("rows.csv").read_text() == text

@@ -89,7 +89,7 @@ def _equip(command: Any, shared: list[Any]) -> None:
     command.params += [
         option for option in shared if own.isdisjoint(option.opts) and (has_table or option.name == "memory_limit")
     ]
-    command.callback = reporting()(command.callback)
+    command.callback = reporting(takes_unknown="--unknown" in own)(command.callback)
 
 
 def _print_version(wanted: bool) -> None:

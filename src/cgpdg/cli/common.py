@@ -28,6 +28,10 @@ def dash_for_stdout(path: Path | None) -> Path | None:
 
 
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, or an example's name.")]
+ModelOption = Annotated[
+    str | None,
+    typer.Option("--model", "-m", metavar="MODEL", help="A model file or an example. By default, one is learned."),
+]
 TableArgument = Annotated[
     str, typer.Argument(metavar="TABLE", help="A CSV, TSV, Parquet or xlsx file, or the example 'penguins'.")
 ]
@@ -126,14 +130,16 @@ def open_stream(text: str | Path, model: Any = None) -> "Stream":
     return stream_source(open_source(text, model))
 
 
-def check_table_output(output: Path | None) -> None:
-    """Refuse before the work, not after it."""
+def check_table_output(output: Path | None, table: str | None = None) -> None:
+    """Refuse before the work, not after it. The output must not replace `table`, whose cells it does not keep."""
     from cgpdg.atomic import check_writable
     from cgpdg.tables.writer import output_format
 
     if output is not None:
         output_format(output)
         check_writable(output)
+        if table is not None and output.expanduser().resolve() == Path(table).expanduser().resolve():
+            raise DataError(f"Writing to {output} would replace the table that is read. Name another file.")
 
 
 def listed_names(words: Iterable[str] | None, known: Collection[str], kind: str = "variable") -> list[str]:

@@ -23,7 +23,7 @@ _OPTIONS = {
 
 
 @contextmanager
-def reporting() -> Iterator[None]:
+def reporting(takes_unknown: bool = False) -> Iterator[None]:
     """Run a command. Each notice is said once, and a user's mistake ends it with exit status 1."""
     from numba.core import event
 
@@ -60,7 +60,8 @@ def reporting() -> Iterator[None]:
         except BrokenPipeError:
             raise  # Typer ends quietly
         except (Error, OSError, MemoryError) as error:
-            say(f"Error: {_explained(error)}")
+            is_stranger = takes_unknown and isinstance(error, CellError) and "is not a state" in error.cause
+            say(f"Error: {_explained(error)}" + " To count such cells as missing, use --unknown missing." * is_stranger)
             raise typer.Exit(1) from None
 
 
@@ -76,8 +77,7 @@ def impossible(first_rows: list[int], n_rows: int) -> Notice:
 
 def _explained(error: Exception) -> object:
     if isinstance(error, CellError) and run.source is not None:
-        hint = " To count such cells as missing, use --unknown missing." if "is not a state" in error.cause else ""
-        return f"{run.source.located(error)}{hint}"
+        return run.source.located(error)
     if isinstance(error, MemoryError) and not isinstance(error, Error):
         return "The machine ran out of memory. Free some, or give a smaller job."
     return error

@@ -10,10 +10,7 @@ from cgpdg.errors import DataError
 
 def command(
     table: common.TableArgument,
-    model: Annotated[
-        str | None,
-        typer.Option("--model", "-m", metavar="MODEL", help="A model file or an example. By default, one is learned."),
-    ] = None,
+    model: common.ModelOption = None,
     top: Annotated[int, typer.Option(min=0, metavar="N", help="How many rows to list. 0 lists all.")] = 20,
     output: common.OutputOption = None,
     seed: common.SeedOption = 0,
@@ -27,7 +24,7 @@ def command(
     from cgpdg.tables.partitions import map_partitions
     from cgpdg.tables.writer import write_table
 
-    common.check_table_output(output)
+    common.check_table_output(output, table)
     judge = None if model is None else common.open_joint_model(model)
     source, parts = common.open_source(table, judge), list[pd.DataFrame]()
     # The table's own columns give way, so that scripts can rely on these names.

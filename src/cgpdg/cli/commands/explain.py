@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 import typer
@@ -49,7 +49,7 @@ def command(
     print(common.printable("\n".join(lines)))
 
 
-def _table(header: list[str], rows: "list[tuple[str, *tuple[float, ...]]]") -> Iterator[str]:
+def _table(header: list[str], rows: "Sequence[tuple[str, *tuple[float, ...]]]") -> Iterator[str]:
     """A blank line, then the header and the rows, unless there are none."""
     cells = [header, *([label, *(f"{number:.4f}" for number in numbers)] for label, *numbers in rows)]
     width = max(len(row[0]) for row in cells)

@@ -50,7 +50,7 @@ def learn(
 
     learners.check_output(output)
     rows, by = _open_steps(table, by)
-    types = learners.column_kinds(list(rows), count=count, discrete=discrete, continuous=continuous, ignore=ignore)
+    types = learners.column_kinds([*rows.columns], count=count, discrete=discrete, continuous=continuous, ignore=ignore)
     with common.progress("Learning") as update:
         hmm = cgpdg.learn_hmm(
             rows,
@@ -107,6 +107,7 @@ def score(
     from cgpdg.sequence.steps import Question
     from cgpdg.tables.writer import write_table
 
+    common.check_table_output(output, table)
     hmm = _open_hmm(model)
     rows, by = _open_steps(table, by, hmm)
     question = Question(hmm, rows, by, known, unknown=unknown)
@@ -139,6 +140,7 @@ def decode(
 
     if segments and probabilities:
         raise DataError("--probabilities are for steps, not segments. Give one of the two options.")
+    common.check_table_output(output, table)
     hmm = _open_hmm(model)
     rows, by = _open_steps(table, by, hmm)
     decoding = hmm.decode(rows, by, known=known, unknown=unknown)

@@ -16,10 +16,7 @@ if TYPE_CHECKING:
 
 def command(
     table: common.TableArgument,
-    model: Annotated[
-        str | None,
-        typer.Option("--model", "-m", metavar="MODEL", help="A model file or an example. By default, one is learned."),
-    ] = None,
+    model: common.ModelOption = None,
     output: common.OutputOption = None,
     draws: Annotated[
         int | None,

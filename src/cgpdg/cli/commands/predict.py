@@ -29,6 +29,7 @@ def command(
     from cgpdg.inference.sheet import Sheet
     from cgpdg.tables.writer import write_table
 
+    common.check_table_output(output, table)
     joint = common.open_joint_model(model)
     targets = common.listed_names(target, joint.variables) or None
     source = common.open_source(table, joint)

@@ -174,3 +174,8 @@ def test_the_commands_learn_and_rank(penguins, tmp_path):
     assert ranked["cells"][0].startswith("body_mass_g=37000")
     assert len(command("anomalies", table, "--model", saved, "--top", 0).table()) == len(rows)
     assert "cannot hold" in command("learn", table, "-o", tmp_path / "model.bif").err
+
+
+def test_fitting_a_mixture_to_too_few_rows_gets_a_notice(model, penguins):
+    with pytest.warns(Notice, match="for 344 rows, so this fit will overfit"):
+        cgpdg.fit(model, penguins, restarts=1, tolerance=100)

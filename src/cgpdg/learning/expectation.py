@@ -38,14 +38,19 @@ class Expected:
 def expect(names: Sequence[str], parts: Sequence[Part], coded: Coded, row_weights: Floats) -> Expected:
     """One E step on some rows."""
     runner = Runner.of(names, parts)
-    centres = {i: prior_means(block) for i, block in runner.circuit.blocks.items()}
-    statistics = Statistics.of(runner.circuit, runner.cells(coded), row_weights, centres)
+    statistics = statistics_of(runner, coded, row_weights)
     counts, moments = list(map(statistics.counts, range(len(parts)))), [_NO_MOMENTS] * len(parts)
-    for i, centre in centres.items():
-        _, sums, products = statistics.sums(i, list(range(centre.shape[1])))
+    for i, block in runner.circuit.blocks.items():
+        centre, sums, products = statistics.sums(i, list(range(len(block.variables))))
         shifts = sums / np.maximum(counts[i], 1e-100)[:, None]
         moments[i] = centre + shifts, products - sums[:, :, None] * shifts[:, None, :]
     return Expected(statistics.log_likelihood, counts, moments)
+
+
+def statistics_of(runner: Runner, coded: Coded, row_weights: Floats) -> Statistics:
+    """A graph's expected statistics. They are taken about each copy's own means, which keeps their digits."""
+    centres = {i: prior_means(block) for i, block in runner.circuit.blocks.items()}
+    return Statistics.of(runner.circuit, runner.cells(coded), row_weights, centres)
 
 
 def prior_means(block: Block) -> Floats:

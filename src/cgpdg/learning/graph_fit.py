@@ -1,7 +1,7 @@
 """New parameters for a given decision graph or mixture, by exact EM on the engine's flows."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -22,7 +22,7 @@ from cgpdg.inference.report import Report
 from cgpdg.inference.runner import Runner
 from cgpdg.inference.solver import Solver
 from cgpdg.learning.em import Fitted, expectation_maximisation, fit_scores
-from cgpdg.learning.expectation import prior_means
+from cgpdg.learning.expectation import statistics_of
 from cgpdg.learning.graph_starts import Margins, measure, near_given, scattered
 from cgpdg.learning.regression import log_prior, regress
 from cgpdg.learning.source import Source, open_source, pad
@@ -84,6 +84,9 @@ def fit_graph(
     margins = measure(source)
     if absent := [name for name in source.variables if name not in margins]:
         notify(Notice(f"No row shows {listing(absent)}, so each was fitted as a hidden variable."))
+    if isinstance(model, Mixture) and model.n_parameters > source.total_weight:
+        size = f"{model.n_parameters:,} parameters for {source.total_weight:,.0f} rows"
+        notify(Notice(f"The mixture has {size}, so this fit will overfit. For a model of these rows, use learn."))
     problem = _Problem(graphs, source, margins, prior)
 
     def show(_: _Parameters, objective: float) -> bool:
@@ -187,19 +190,14 @@ def _families(block: Block) -> list[tuple[list[int], list[int]]]:
 
 def _expect(runners: list[Runner], log_shares: Floats, coded: Coded, weights: Floats) -> _Totals:
     if len(runners) == 1:
-        only = _statistics(runners[0], coded, weights)
+        only = statistics_of(runners[0], coded, weights)
         return _Totals([only], weights.sum(keepdims=True), only.log_likelihood)
     memberships = Solver(runners, log_shares.tolist()).memberships(coded)
     shared = [pad(membership) * weights for membership in memberships]
-    members, rows = list(map(_statistics, runners, [coded] * len(runners), shared)), np.sum(shared, axis=1)
+    members, rows = list(map(statistics_of, runners, [coded] * len(runners), shared)), np.sum(shared, axis=1)
     # At the exact posterior, the log likelihood is the expected log joint plus the entropy.
     entropy = float(entr(memberships).sum(axis=0) @ weights[: coded.n_rows])
     return _Totals(members, rows, sum(member.log_likelihood for member in members) + rows @ log_shares + entropy)
-
-
-def _statistics(runner: Runner, coded: Coded, weights: Floats) -> Statistics:
-    centres: Mapping[int, Floats] = {i: prior_means(block) for i, block in runner.circuit.blocks.items()}
-    return Statistics.of(runner.circuit, runner.cells(coded), weights, centres)
 
 
 def _members(model: DecisionGraph | Mixture) -> tuple[DecisionGraph, ...]:

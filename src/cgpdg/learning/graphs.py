@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from cgpdg.arguments import seconds_allowed
-from cgpdg.arrays import Floats
 from cgpdg.engine.parts import Part
 from cgpdg.engine.statistics import Statistics
 from cgpdg.graph.decision_graph import DecisionGraph
@@ -15,12 +14,11 @@ from cgpdg.inference.report import Report
 from cgpdg.inference.runner import Runner
 from cgpdg.learning.columns import Types, describe_columns
 from cgpdg.learning.em import Fitted, expectation_maximisation, fit_scores
-from cgpdg.learning.expectation import prior_means
+from cgpdg.learning.expectation import statistics_of
 from cgpdg.learning.graph_search.completion import Sample
 from cgpdg.learning.graph_search.parameters import estimate
 from cgpdg.learning.graph_search.search import Search
 from cgpdg.learning.source import Source, open_source
-from cgpdg.tables.coded import Coded
 
 _DRAFT_WIDTHS = ((4,), (8,), (16,))  # one round of structural EM each, before the full search
 _DRAFT_ITERATIONS = 10
@@ -78,7 +76,7 @@ def _fit(
     """EM under the search's own priors. The first step is taken whatever the time, so that every row counts."""
 
     def expect(parts: list[Part]) -> tuple[Statistics, float]:
-        statistics = source.sum(partial(_statistics, Runner.of(list(source.variables), parts)))
+        statistics = source.sum(partial(statistics_of, Runner.of(list(source.variables), parts)))
         penalty = sum(prior.log_density(part) for prior, part in zip(priors, parts, strict=True))
         objective = (statistics.log_likelihood + penalty) / source.total_weight
         tell(f"EM: objective {objective:.6f} a row")
@@ -94,8 +92,3 @@ def _fit(
     return expectation_maximisation(
         start, expect, maximise, max_iterations=max_iterations, tolerance=tolerance, stop=is_late
     )
-
-
-def _statistics(runner: Runner, coded: Coded, weights: Floats) -> Statistics:
-    centres = {i: prior_means(block) for i, block in runner.circuit.blocks.items()}
-    return Statistics.of(runner.circuit, runner.cells(coded), weights, centres)

@@ -28,7 +28,7 @@ from cgpdg.engine.gaussian import (
 from cgpdg.engine.jit import inlined, kernel, step
 from cgpdg.engine.layout import CONSTANT, HEAD, VARIANCE, WIDTH, Cells, Tables
 from cgpdg.engine.upward import SCALE, Scratch, edges_of, make_scratch, matrix_product, outflows
-from cgpdg.engine.vector import Lanes, load, some, splat, store, total, where
+from cgpdg.engine.vector import Lanes, expect_store, load, some, splat, store, total, where
 
 MATCHES, LOG_EVIDENCE, FIRST_ANSWER = range(3)
 
@@ -202,6 +202,7 @@ def _state_flows(tables: Tables, layer: Any, work: Buffer, out: Floats, row: int
         _add(work, links[np.uint64(pair * width)], get(pairs, pair))
     for state in range(layer.states):
         store(out, state, row, lower(get(work, state)))
+        expect_store(out, state, row + WIDTH)  # there are more rows of answers than the processor can follow
 
 
 @step

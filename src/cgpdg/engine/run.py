@@ -35,6 +35,7 @@ def marginals(circuit: Circuit, cells: Cells, answers: Answers) -> None:
                 cells,
                 wide,
                 lambda rows, work: infer(circuit.tables, cells, rows, work, answers, _NO_COUNTS),
+                2 * circuit.cost,  # short jobs let the threads finish together
             )
         )
 

@@ -153,6 +153,14 @@ def store(builder: Any, array: Any, *indices_then_value: Any) -> None:
     builder.store(_spread(builder, value), array(indices, _DOUBLES), align=8)
 
 
+@_primitive(types.none)
+def expect_store(builder: Any, array: Any, *indices: Any) -> None:
+    """Begin to fetch the memory that a later `store` will write. An address past the array does no harm."""
+    for half in (0, WIDTH // 2):
+        address = array([*indices[:-1], builder.add(indices[-1], _I64(half))], ir.IntType(8))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(1), _I32(3), _I32(1))
+
+
 @_primitive(LANES)
 def where(builder: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """Pick lane by lane."""

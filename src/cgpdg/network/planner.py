@@ -5,6 +5,7 @@ The answers are the same whichever it is. The choice goes by rough costs, in sec
 
 import math
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cached_property
 from typing import TypeVar
 
@@ -31,6 +32,7 @@ _ABSORBED = 6e-9  # the same, where the graph is the posterior and is not stored
 _RUN, _RUN_OUT_OF_CACHE, _CACHED_EDGES = 12e-9, 30e-9, 1e6  # for each edge and tile
 _PLAN, _PLAN_PER_VARIABLE = 4e-4, 5e-6
 _SMALL = 8  # a model whose compilation costs no more than so many plans is always compiled whole
+_GLANCE = 256
 _PROBES = 8  # rows whose plans stand for the rest
 
 
@@ -69,6 +71,11 @@ class Planner:
         """The cheapest solver for all these rows at once."""
         if self._whole_will_do(coded.n_rows):
             return self.whole()
+        if self._is_small and coded.n_rows > _GLANCE:
+            # More rows never shrink a plan, so the first few can show that the whole graph is needed.
+            glance = self._relevance.plan(coded.take(np.arange(_GLANCE)), targets)
+            if self._whole_cost(coded.n_rows) < self._cost(glance, coded.n_rows):
+                return self.whole()
         plan = self._relevance.plan(coded, targets)
         if self._whole_cost(coded.n_rows) < self._cost(plan, coded.n_rows):
             return self.whole()
@@ -234,7 +241,13 @@ class Planner:
         if together < floor or together == math.inf:
             return together == math.inf
         costs = [self._row_cost(case, self._relevance.plan(case, sheet.targets)) for case in _probes(coded)]
-        return (self._plan_cost + sum(costs) / len(costs)) * coded.n_rows < together
+        apart = (self._plan_cost + sum(costs) / len(costs)) * coded.n_rows
+        if self._whole is None and 2 * self._cost(self.whole_plan, 0) < apart < math.inf:
+            # Only compiling shows how far the graph shrinks, and that is now cheap beside the job.
+            with suppress(TooLargeError, UnderflowError):
+                self.whole()
+                together = min(together, self._whole_cost(coded.n_rows))
+        return apart < together
 
     def _complete_rows(self, coded: Coded) -> Bools:
         if len(coded.discrete) + len(coded.continuous) < len(self.factors.variables):

@@ -153,8 +153,16 @@ def earthquakes():
 
 
 def run(wanted):
-    if os.environ.get("NUMBA_NUM_THREADS") == "1":
-        os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
+    # XLA spreads over every core that it may use, whatever its flags say.
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[: int(os.environ["NUMBA_NUM_THREADS"])])
+    try:
+        tables(wanted)
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def tables(wanted):
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", "EM had not converged")
     header = ["Case", "Job", "cgpdg, ms", "hmmlearn, ms", "dynamax, ms", "Faster peer ÷ cgpdg", "Target"]

@@ -117,7 +117,7 @@ def _clear(buckets: Ints, n_rows: int) -> int:
 
 
 @inlined
-def _intern(buckets: Ints, mask: int, rows: Ints, n_rows: int, width: int) -> Any:
+def _intern(buckets: Ints, mask: int, rows: Ints, n_rows: Any, width: int) -> Any:
     """The number of the first row that equals the one just written after `n_rows` distinct ones."""
     digest = np.uint64(0)
     for j in range(width):
@@ -140,7 +140,7 @@ def _merge(flat: Flat, bits: Ints, children: Ints, first_child: Ints, keys: Ints
     for v in range(len(flat.nodes) - 1, 0, -1):
         k, first, parent = flat.states[v], flat.first_value[v], flat.parents[v]
         width = k * (2 + first_child[v + 1] - first_child[v])
-        mask, kept = _clear(buckets, flat.nodes[v]), 0
+        mask, kept = _clear(buckets, flat.nodes[v]), np.int64(0)
         for node in range(flat.nodes[v]):
             # Move the node to the end of those kept, where the next one overwrites it if it is a repeat.
             at = kept * width
@@ -191,7 +191,7 @@ def _lay_layer(flat: Flat, tables: Tables, v: int, family: Ints, buckets: Ints, 
     if len(family) and not layer.direct and flat.nodes[family[-1]] > most_pairs:
         return False
     links, mask = tables.links[layer.first_link :], _clear(buckets, most_pairs + 1)
-    n_pairs, e, layer.gain = 0, np.int64(tables.edge_starts[layer.node_slot]), 1.0
+    n_pairs, e, layer.gain = np.int64(0), np.int64(tables.edge_starts[layer.node_slot]), 1.0
     for node in range(layer.nodes):
         gain = 0.0
         for s in range(k):

@@ -17,7 +17,7 @@ from numba.extending import overload
 from cgpdg.arrays import Floats
 from cgpdg.engine.arithmetic import Wide
 from cgpdg.engine.elementary import LOG_2, log
-from cgpdg.engine.jit import inlined, kernel, step
+from cgpdg.engine.jit import allocating, inlined, step
 from cgpdg.engine.layout import CONSTANT, HEAD, LOG_DEVIATION, PRECISION, VARIANCE, WIDTH, Cells, Tables
 from cgpdg.engine.vector import Lanes, exponent, larger, load, mantissa, some, splat, store, where
 
@@ -42,7 +42,7 @@ class Space(NamedTuple):
     each: Floats
 
 
-@kernel
+@allocating
 def make_space(tables: Tables) -> Space:
     """Room for the largest block."""
     numbers = members = 0

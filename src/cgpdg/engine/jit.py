@@ -41,6 +41,12 @@ def kernel(function: _F) -> _F:
     return cast(_F, dispatcher)
 
 
+def allocating(function: _F) -> _F:
+    """Compile a function that only kernels call, and that makes arrays."""
+    _jitted_modules.add(function.__module__)
+    return cast(_F, numba.njit(no_cpython_wrapper=True, **_COMMON)(function))
+
+
 def step(function: _F) -> _F:
     """Compile a function that only kernels call. It may not allocate, and so counts no references."""
     _jitted_modules.add(function.__module__)

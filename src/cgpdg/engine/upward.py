@@ -14,7 +14,7 @@ from cgpdg.arrays import Floats, Ints
 from cgpdg.engine.arithmetic import Buffer, Number, Wide, best, get, lift, plus, put, times, weighted, wide_max, zero
 from cgpdg.engine.elementary import LOG_2, exp, log
 from cgpdg.engine.gaussian import OWN, Space, condition, copy_rows, make_space, observe
-from cgpdg.engine.jit import Flag, inlined, kernel, step
+from cgpdg.engine.jit import Flag, allocating, inlined, step
 from cgpdg.engine.layout import MISSING, WIDTH, Cells, Tables
 from cgpdg.engine.vector import (
     Lanes,
@@ -47,7 +47,7 @@ class Scratch(NamedTuple):
     kept: Floats  # the conditioned regressions of the first copies, laid out as the numbers
 
 
-@kernel
+@allocating
 def make_scratch(tables: Tables, keep: Flag) -> Scratch:
     """Scratch memory for one thread, which may `keep` what the downward pass would have to compute again."""
     per_layer, likelihoods = np.zeros((2, len(tables.layers), WIDTH)), np.zeros((tables.layers[0].node_slot, 2, WIDTH))

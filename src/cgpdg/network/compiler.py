@@ -81,17 +81,12 @@ class Compiler:
         choices = np.argsort(2 * self.variable_of + ~allowed, kind="stable") - self.first_state[self.variable_of]
         domains = Domains(self.first_state, sizes, choices)
         used = (self.children < 0) | present[self.children]
-        times = np.zeros(len(sizes), np.int64), np.zeros(len(used), np.int64)
-        spare = np.zeros((2, 65), np.int64)
-        if not sizes[present].all() or not narrow(
-            self.product,
-            domains,
-            np.flatnonzero(used & self.has_zero),
-            np.zeros(len(choices), bool),
-            *times,
-            spare,
-        ):
+        if not sizes[present].all():
             return None
+        if (zeroed := np.flatnonzero(used & self.has_zero)).size:
+            times = np.zeros(len(sizes), np.int64), np.zeros(len(used), np.int64)
+            if not narrow(self.product, domains, zeroed, np.zeros(len(choices), bool), *times, np.zeros((2, 65), int)):
+                return None
         return Plan(self, domains, present, used, children_first)
 
 

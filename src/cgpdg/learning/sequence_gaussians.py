@@ -7,7 +7,7 @@ import numpy as np
 
 from cgpdg.arrays import Floats, Ints
 from cgpdg.learning.regression import regress, variance_floor
-from cgpdg.learning.summaries import summarise
+from cgpdg.learning.summaries import rounding_step
 from cgpdg.sequence import HMM
 from cgpdg.sequence.gaussians import Gaussians
 from cgpdg.sequence.steps import Steps
@@ -81,4 +81,4 @@ def _floor(hmm: HMM, name: str, column: Floats) -> float:
     probe = seen if probe.min() == probe.max() else probe
     # The median keeps one wild value from raising the floor of every state.
     spread = float(np.median(np.square(probe - np.median(probe))) or probe.var())
-    return variance_floor(Continuous(step=variable.step or summarise(probe, name).step), spread)
+    return variance_floor(Continuous(step=variable.step or rounding_step(probe)), spread)

@@ -97,6 +97,11 @@ def summarise(cells: Any, label: Any) -> Summary:
     return _of_cells(positions, uniques, label, isinstance(cells, pd.Categorical) or "dictionary" in str(cells.dtype))
 
 
+def rounding_step(values: Floats) -> float:
+    """The step that some finite numbers were rounded to, or 0."""
+    return Summary(len(values), grid=_grid(np.unique(values))).step
+
+
 def _of_measurements(floats: Floats) -> Summary | None:
     """A long column, without sorting it, if its first cells show that it has very many values and no grid."""
     if len(floats) < 2 * MOST_STATES:
@@ -155,7 +160,10 @@ def _grid(values: Floats) -> int:
         error = np.abs(values * scale - np.round(values * scale)).max()
         return bool(error <= min(largest * scale * precision, 0.01) and largest * scale < 2**53)
 
-    for scale in (10**decimals for decimals in range(_DECIMALS)):
+    # One loose test of every scale at once settles most columns of measurements.
+    scales = 10 ** np.arange(_DECIMALS)
+    scaled = few * scales[:, None]
+    for scale in scales[np.abs(scaled - np.round(scaled)).max(axis=1) <= 0.01].tolist():
         if is_rounded(few, scale) and is_rounded(values, scale):
             return int(np.gcd.reduce(np.round(values * scale).astype(np.int64))) * int(10**_DECIMALS // scale)
     return 1

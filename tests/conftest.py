@@ -11,6 +11,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Keep file contents out of test ids: gzip stamps the time, and parallel workers must collect the same ids."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public networks, files and tables."""

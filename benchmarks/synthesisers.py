@@ -10,7 +10,7 @@ from sklearn.metrics import pairwise_distances_argmin_min, roc_auc_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from benchmarks.predictors import boosting
-from benchmarks.public_tables import categorised, continuous, encoded
+from benchmarks.public_tables import categorised, continuous, encoded, split
 
 ARF_PYTHON = os.environ.get("CGPDG_ARF_PYTHON")
 """A Python that has arfpy, which needs NumPy below 2.4 and pandas below 3."""
@@ -59,6 +59,14 @@ def cart_synthesis(train, n):
         reached = tree.apply(cells[donors, np.arange(j)])
         donors = np.c_[donors, [rng.choice(np.flatnonzero(leaves == leaf)) for leaf in reached]]
     return pd.DataFrame({name: train[name].to_numpy()[own] for name, own in zip(train, donors.T, strict=True)})
+
+
+def judged(synthesiser, whole, seed):
+    """Detection and nearness, on one split of the rows that have no gaps, which the peers need."""
+    rows = whole.dropna()
+    train, test = split(rows, seed)
+    fake = synthesiser(train, len(test))
+    return detection(fake, test, rows), nearness(fake, test, train, rows)
 
 
 def detection(fake, real, like):

@@ -11,12 +11,14 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from sklearn.mixture import GaussianMixture
 
 import cgpdg
-from benchmarks import synthesisers
+from benchmarks import table_peers
 from benchmarks.drawn_tables import half
 from benchmarks.harness import print_table, timed
-from benchmarks.imputers import errors, mice_forest, miss_forest
-from benchmarks.predictors import boosting, linear, scored
+from benchmarks.imputers import HYPERIMPUTE_PYTHON, imputed
+from benchmarks.predictors import boosting, scored
 from benchmarks.public_tables import MOST_ROWS, continuous, encoded, punched, split
+from benchmarks.synthesisers import judged
+from benchmarks.table_peers import IMPUTERS, SYNTHESISERS
 from cgpdg.analysis.anomalies import anomalies
 from cgpdg.sklearn import Classifier, Clusterer, Regressor
 
@@ -24,6 +26,7 @@ JOBS = ("imputation", "classification", "regression", "intervals", "samples", "a
 LARGE_JOBS = ("wide", "scale")
 SEEDS = (0, 1, 2)
 """Each is a mask or a split."""
+HYPERIMPUTE_SECONDS = 900
 ENOUGH_CELLS = 250  # held out of a column, for its coverage to be judged
 
 
@@ -67,25 +70,18 @@ def _ours(holed, _truth):
     return cgpdg.learn(holed).impute(holed).fillna(usual)
 
 
-def imputed(imputer, name, rows, seed):
-    """The two errors on one mask, and the seconds. miceforest fails where a mask leaves a column one state."""
-    holed = punched(rows, 0.2, seed)
-    try:
-        seconds, filled = timed(lambda: imputer(holed, rows))
-    except Exception as error:
-        if imputer is not mice_forest:
-            raise
-        print(f"miceforest failed on a mask of {name}: {error!r}", file=sys.stderr)
-        return np.nan, np.nan, np.nan
-    return *errors(rows, holed, filled), seconds
-
-
 def _imputation(tables):
+    first_mask = {}
+
     def measure(name, table):
-        found = [[imputed(way, name, table.rows, seed) for way in (_ours, miss_forest, mice_forest)] for seed in SEEDS]
+        found = [
+            [imputed(_ours, table.rows, seed), *(table_peers.imputed_by(peer, name, seed) for peer in IMPUTERS)]
+            for seed in SEEDS
+        ]
+        first_mask[name] = found[0][0]
         return np.nanmean(found, axis=0).T.ravel()
 
-    methods = ("cgpdg", "missForest", "miceforest")
+    methods = ("cgpdg", *IMPUTERS)
     header = [f"{what}: {method}" for what in ("RMSE", "Wrong states", "Seconds") for method in methods]
     numbers, states, seconds = _measured("Imputing a fifth of the cells", header, tables, measure).reshape(3, 3, -1)
     targets = []
@@ -94,6 +90,28 @@ def _imputation(tables):
         targets.append([f"Tables with the lowest {kind} error", _count(ratios < 1), "85%"])
         targets.append([f"Worst {kind} error over the better peer's", float(ratios.max()), "at most 1.1"])
     _targets([*targets, ["Time over missForest's", float(seconds[0].sum() / seconds[1].sum()), "at most 0.1"]])
+    if HYPERIMPUTE_PYTHON:
+        _beside_hyperimpute(first_mask)
+
+
+def _beside_hyperimpute(ours):
+    """HyperImpute is slow, so it gets one mask of each table, until its time is spent."""
+    both = {}
+    spent = 0.0
+    for name, own in ours.items():
+        if spent < HYPERIMPUTE_SECONDS:
+            both[name] = own, table_peers.hyperimputed(name, SEEDS[0])
+            spent += both[name][1][-1]
+    header = [f"{what}: {who}" for what in ("RMSE", "Wrong states", "Seconds") for who in ("cgpdg", "HyperImpute")]
+    title = f"The same on one mask of the first {len(both)} of {len(ours)} tables"
+    numbers, states, seconds = _measured(title, header, both, lambda _, pair: np.ravel(pair, "F")).reshape(3, 2, -1)
+    _targets(
+        [
+            ["Tables with a lower continuous error than HyperImpute's", _count(numbers[0] < numbers[1]), ""],
+            ["Tables with a lower discrete error", _count(states[0] < states[1]), ""],
+            ["Time over HyperImpute's", float(seconds[0].sum() / seconds[1].sum()), ""],
+        ]
+    )
 
 
 def _classification(tables):
@@ -107,10 +125,14 @@ def _regression(tables):
 def _prediction(tables, score, ours):
     is_class = ours is Classifier
 
-    def measure(_name, table):
+    def measure(name, table):
         job = table.rows, table.label if is_class else table.number, is_class
         found = [
-            [scored(ours(), *job, seed, False), *(scored(peer(is_class), *job, seed) for peer in (linear, boosting))]
+            [
+                scored(ours(), *job, seed, False),
+                table_peers.predicted_by_linear(name, is_class, seed),
+                scored(boosting(is_class), *job, seed),  # not kept: it is quick, and our time is set beside its own
+            ]
             for seed in SEEDS
         ]
         return np.mean(found, axis=0).T.ravel()
@@ -166,24 +188,26 @@ def _intervals(tables):
     )
 
 
-def _samples(tables):
-    """On one split of the rows that have no gaps, which the peers need."""
-    ways = {"cgpdg": lambda train, n: cgpdg.learn(train).sample(n, seed=0), "CART": synthesisers.cart_synthesis}
-    ways |= {"arfpy": synthesisers.adversarial_forest} if synthesisers.ARF_PYTHON else {}
+def _sampled(train, n):
+    return cgpdg.learn(train).sample(n, seed=0)
 
-    def measure(_name, table):
-        rows = table.rows.dropna()
-        train, test = split(rows, 0)
-        fakes = [way(train, len(test)) for way in ways.values()]
-        nearness = [synthesisers.nearness(fake, test, train, rows) for fake in fakes]
-        return [*(synthesisers.detection(fake, test, rows) for fake in fakes), *nearness]
+
+def _samples(tables):
+    ways = ("cgpdg", *SYNTHESISERS)
+
+    def measure(name, table):
+        found = [
+            [judged(_sampled, table.rows, seed), *(table_peers.sampled_by(peer, name, seed) for peer in SYNTHESISERS)]
+            for seed in SEEDS
+        ]
+        return np.mean(found, axis=0).T.ravel()
 
     header = [f"{what}: {who}" for what in ("AUC", "Distance") for who in ways]
     title = "Telling samples from held-out rows, and their distance to the training rows over those rows'"
     (ours, *peers), (distances, *_) = _measured(title, header, tables, measure).reshape(2, len(ways), -1)
     wins = [
         [f"Harder to tell than {who}'s", _count(ours < aucs), "most"]
-        for who, aucs in zip([*ways][1:], peers, strict=True)
+        for who, aucs in zip(SYNTHESISERS, peers, strict=True)
     ]
     _targets([*wins, ["Least distance", float(distances.min()), "at least 1"]])
 

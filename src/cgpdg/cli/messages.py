@@ -22,6 +22,7 @@ _OPTIONS = {
     "pass order=False": "give --no-order",
     "with order=": "with --order",
     "with by=": "with --by",
+    "with encoding=": "with --encoding",
     "give lags=": "give --lags ",
     "read it whole with read_table": "give --no-stream",
     "max_gaussians=": "--max-gaussians ",

@@ -7,6 +7,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import stat
 import zlib
 from collections.abc import Callable, Iterator
@@ -20,6 +21,8 @@ COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.ope
 _SIGNATURES = {".gz": b"\x1f\x8b", ".bz2": b"BZh", ".xz": b"\xfd7zXZ"}
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # the likeliest first; the wide ones need a byte-order mark
 _BLOCK = 1 << 20
+# Any but one of another script straight after a letter, which is how the Windows-1252 of CAFÉ® or „Fuß“ comes out.
+_UTF8_CHARACTER = re.compile(r"[^\0-\x7f\udc80-\udcff](?<![A-Za-z\udc80-\udcff][\u0180-\u1fff\u2c00-\uffff])")
 
 
 @contextlib.contextmanager
@@ -45,16 +48,6 @@ def reading(path: str | os.PathLike[str]) -> Iterator[None]:
         raise FileError(f"{path} cannot be read: {cause}. Check the path, and that the file is whole.") from None
 
 
-@contextlib.contextmanager
-def open_text(path: str | os.PathLike[str], encoding: str | None = None) -> Iterator[IO[str]]:
-    """A long file as a stream of text, without a byte-order mark, and with "\\n" for every line end."""
-    if encoding is None:
-        with open_bytes(path) as file:
-            encoding = encoding_of(file)
-    with open_bytes(path) as file:
-        yield _decoded(file, encoding)
-
-
 def read_bytes(path: str | os.PathLike[str], memory_per_byte: float = 1) -> bytes:
     """All of `open_bytes`, refused as soon as a parser that needs so much memory for each would pass the limit."""
     most = int(memory_limit() / memory_per_byte)
@@ -70,13 +63,14 @@ def read_bytes(path: str | os.PathLike[str], memory_per_byte: float = 1) -> byte
 
 
 def read_text(path: str | os.PathLike[str], encoding: str | None = None, memory_per_byte: float = 1) -> str:
-    """All of `open_text`, under the limit of `read_bytes`. The file is read once, so it may be a pipe."""
+    """`read_bytes` as text, without a byte-order mark, and with "\\n" for every line end. The file may be a pipe."""
     data = read_bytes(path, memory_per_byte)
+    name = checked_encoding(encoding or encoding_of(io.BytesIO(data), path))
     with reading(path):
-        return _decoded(io.BytesIO(data), encoding or encoding_of(io.BytesIO(data))).read()
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig" if name == "utf-8" else name).read()
 
 
-def encoding_of(file: IO[bytes]) -> str:
+def encoding_of(file: IO[bytes], path: str | os.PathLike[str]) -> str:
     """UTF-8, UTF-16, UTF-32 or Windows-1252, judged from the first block that is not ASCII."""
     sample = next((block for block in iter(lambda: file.read(_BLOCK), b"") if not block.isascii()), None)
     if sample is None:
@@ -87,7 +81,32 @@ def encoding_of(file: IO[bytes]) -> str:
 
     # Its own ranking is for prose, and takes the UTF-8 of a lone "±" among numbers for Windows-1252.
     matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
-    return min((match.encoding for match in matches), key=_ENCODINGS.index, default=_ENCODINGS[0])
+    encoding = min((match.encoding for match in matches), key=_ENCODINGS.index, default=_ENCODINGS[0])
+    if encoding in ("utf_8", "cp1252"):
+        _refuse_mixed_encodings(file, path)
+    return encoding
+
+
+def _refuse_mixed_encodings(file: IO[bytes], path: str | os.PathLike[str]) -> None:
+    """UTF-8 with one stray byte is also valid Windows-1252, in which all its other accents would be garbled."""
+    file.seek(0)
+    line = 1
+    stray = ""
+    has_utf8 = False
+    with io.TextIOWrapper(file, "utf-8", "surrogateescape") as text:
+        while block := text.read(_BLOCK):
+            has_utf8 = has_utf8 or bool(_UTF8_CHARACTER.search(block))
+            if not stray:
+                try:
+                    line += block.encode().count(b"\n")
+                except UnicodeEncodeError as error:
+                    line += block.count("\n", 0, error.start)
+                    stray = block[error.start].encode(errors="surrogateescape").hex().upper()
+            if stray and has_utf8:
+                raise FileError(
+                    f"{path}, line {line}: the byte 0x{stray} is not UTF-8, though other text in the file is. Retype "
+                    "that character, and save as UTF-8. If all of it is in another encoding, name that with encoding=."
+                )
 
 
 def checked_encoding(encoding: str) -> str:
@@ -97,11 +116,6 @@ def checked_encoding(encoding: str) -> str:
     except (LookupError, ValueError):
         raise FileError(f"{encoding!r} is not an encoding. Give one such as 'utf-8' or 'cp1250'.") from None
     return codecs.lookup(encoding).name
-
-
-def _decoded(file: IO[bytes], encoding: str) -> IO[str]:
-    name = checked_encoding(encoding)
-    return io.TextIOWrapper(file, "utf-8-sig" if name == "utf-8" else name)
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
@@ -128,7 +142,8 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
             yield target
             return
         mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
-        ending, target = target.name[-40:], target.resolve()
+        ending = target.name[-40:]
+        target = target.resolve()
         temporary = target.with_name(f".{os.urandom(6).hex()}.{ending}")
         # Never readable by more people than the target is, even while it is being written.
         temporary.touch(0o666 if mode is None else 0o600, exist_ok=False)

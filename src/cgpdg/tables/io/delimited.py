@@ -28,7 +28,7 @@ class Delimited:
     def __init__(self, path: os.PathLike[str], hints: Hints) -> None:
         self.path = path
         with open_bytes(path) as file:
-            self.encoding = checked_encoding(hints.encoding or encoding_of(file)).removesuffix("-sig")
+            self.encoding = checked_encoding(hints.encoding or encoding_of(file, path)).removesuffix("-sig")
             if self.encoding in ("utf-16", "utf-32"):
                 file.seek(0)
                 self.encoding += "-be" if file.read(1) in b"\xfe\0" else "-le"

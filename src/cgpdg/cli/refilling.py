@@ -11,8 +11,7 @@ from cgpdg.tables.io.cells import TextTable
 from cgpdg.tables.io.delimited import Delimited
 from cgpdg.tables.io.source import Batch, OpenTable
 from cgpdg.tables.io.workbook import Workbook
-from cgpdg.tables.io.writer import SEPARATORS, output_file, output_format, write_table
-from cgpdg.tables.partitions import behind
+from cgpdg.tables.io.writer import SEPARATORS, output_file, output_format, write_parts, write_table
 
 Filled = tuple[Batch, pa.RecordBatch, pa.Table]
 """A batch, its values, and those with their gaps filled."""
@@ -46,7 +45,7 @@ def write_filled(source: OpenTable, parts: Iterable[Filled], output: Path | None
     """A text file keeps even its bytes, if the output is of its kind."""
     if isinstance(source, TextTable) and own_separator(source, output) is not None:
         with output_file(output) as file:
-            behind(lambda part: file.write(source.carried(*part)), parts)
+            write_parts(lambda part: file.write(source.carried(*part)), parts, file)
     else:
         write_table(
             refilled(source, parts, output), output, header=not isinstance(source, TextTable) or source.has_header

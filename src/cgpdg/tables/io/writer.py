@@ -4,8 +4,8 @@ import gzip
 import io
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import date
 from decimal import Decimal
 from itertools import chain
@@ -51,7 +51,7 @@ def write_table(
             _write_sheet(tables, schema.names if header else None, file, path)
         else:
             mark = separator or SEPARATORS[suffix]
-            behind(lambda part: _write_text(part[1], file, mark, header and not part[0]), enumerate(tables))
+            write_parts(lambda part: _write_text(part[1], file, mark, header and not part[0]), enumerate(tables), file)
 
 
 def output_format(path: str | os.PathLike[str] | None) -> str:
@@ -75,6 +75,21 @@ def output_file(path: str | os.PathLike[str] | None) -> Iterator[Any]:
         is_gzipped = Path(path).suffix.lower() == ".gz"
         with gzip.GzipFile("", "wb", 1, file, mtime=0) if is_gzipped else file as packed:
             yield packed
+
+
+def write_parts(write: Callable[[Any], object], parts: Iterable[Any], file: Any) -> None:
+    """Write each part to the file while the next one is made, and send it on to the disk meanwhile.
+
+    Linux would hold it all in fresh memory, which costs more than the writing, and leave the wait for the end.
+    """
+
+    def write_through(part: Any) -> None:
+        write(part)
+        if sys.platform == "linux":
+            with suppress(OSError):  # a pipe holds nothing
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    behind(write_through, parts)
 
 
 def _periods_as_text(table: pa.Table) -> pa.Table:
@@ -124,7 +139,7 @@ def _write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, file: Any) -> 
     coded = [field.name for field in schema if not pa.types.is_floating(field.type)]
     with pyarrow.parquet.ParquetWriter(file, schema, use_dictionary=coded, write_statistics=coded) as writer:
         try:
-            behind(lambda table: writer.write_table(table if table.schema == schema else table.cast(schema)), tables)
+            write_parts(writer.write_table, (t if t.schema == schema else t.cast(schema) for t in tables), file)
         except pa.ArrowInvalid as error:
             raise FileError(f"A Parquet column has one type, and the rows need two: {error}. Write CSV.") from None
 

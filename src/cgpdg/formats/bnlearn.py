@@ -9,7 +9,8 @@ from cgpdg.core.errors import Error, FileError, listing
 from cgpdg.core.variables import Discrete
 from cgpdg.distributions import Gaussian
 from cgpdg.formats import r_objects
-from cgpdg.formats.network_builder import NetworkBuilder, unsupported
+from cgpdg.formats.network_builder import NetworkBuilder
+from cgpdg.formats.parsing import unsupported
 from cgpdg.formats.r_objects import attributes_of, classes_of, fields_of, numbers_of, strings_of
 from cgpdg.network.bayesian import Network
 

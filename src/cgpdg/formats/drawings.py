@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape
 
 from cgpdg.core.annotations import Annotation
 from cgpdg.formats.elements import Element
-from cgpdg.formats.scanner import Attributes, items_in, prose_in
+from cgpdg.formats.scanner import Attributes
 from cgpdg.network.structure.dag import DAG
 
 _BOX = 110, 50  # in GeNIe's pixels, as are the next three
@@ -21,10 +21,10 @@ Annotations = Mapping[str, Annotation]
 
 
 def from_genie(root: Element) -> dict[str, Annotation]:
-    """The annotations in an XDSL file. Each submodel has a sheet of its own, so theirs have no position."""
+    """The annotations in an XDSL file. Each submodel is drawn apart, so theirs have no position."""
     found = {}
-    for sheet in (genie for part in root.all("extensions") for genie in part.all("genie")):
-        for node, is_on_top in _genie_nodes(sheet, True):
+    for drawing in (genie for part in root.all("extensions") for genie in part.all("genie")):
+        for node, is_on_top in _genie_nodes(drawing, True):
             name = node.attributes.get("id", "")
             title, comment, box = (
                 "".join(part.text for part in node.all(tag)) for tag in ("name", "comment", "position")
@@ -36,9 +36,9 @@ def from_genie(root: Element) -> dict[str, Annotation]:
     return found
 
 
-def _genie_nodes(sheet: Element, is_on_top: bool) -> Iterator[tuple[Element, bool]]:
-    yield from ((node, is_on_top) for node in sheet.all("node"))
-    for submodel in sheet.all("submodel"):
+def _genie_nodes(drawing: Element, is_on_top: bool) -> Iterator[tuple[Element, bool]]:
+    yield from ((node, is_on_top) for node in drawing.all("node"))
+    for submodel in drawing.all("submodel"):
         yield from _genie_nodes(submodel, False)
 
 
@@ -46,7 +46,8 @@ def to_genie(dag: DAG, annotations: Annotations) -> Iterator[str]:
     """An element for each node, since GeNIe would otherwise draw them all in one place."""
     for name, own in _placed(dag, annotations).items():
         assert own.position
-        (left, top), (width, height) = own.position, own.size or _BOX
+        left, top = own.position
+        width, height = own.size or _BOX
         comment = _xml(own.comment).replace("\n", "\\n")
         yield (
             f'    <node id="{name}"><name>{_xml(own.title or name)}</name><interior color="e5f6f7" />'
@@ -60,10 +61,11 @@ def from_hugin(attributes: Mapping[str, Attributes]) -> dict[str, Annotation]:
     """The annotations among each node's attributes in a NET file."""
     found = {}
     for name, own in attributes.items():
-        title, comment, place = (own.get(key, (0, ""))[1] for key in ("label", "hr_desc", "position"))
-        title = "" if prose_in(title) == name else prose_in(title)
-        position = _whole_numbers(items_in(place))
-        found[name] = Annotation(title, prose_in(comment), (position[0], position[1]) if len(position) == 2 else None)
+        title = "" if own.prose("label") == name else own.prose("label")
+        position = _whole_numbers(own.words("position"))
+        found[name] = Annotation(
+            title, own.prose("hr_desc"), (position[0], position[1]) if len(position) == 2 else None
+        )
     return _upside_down(found)
 
 

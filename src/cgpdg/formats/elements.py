@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from xml.parsers import expat
 
-from cgpdg.formats.parsing import MOST_NESTING, LineError
+from cgpdg.formats.parsing import MOST_NESTING, LineError, numbers
 
 
 @dataclass(slots=True)
@@ -30,6 +30,15 @@ class Element:
         if len(found := self.all(tag)) != 1:
             raise LineError(self.line, f"this <{self.tag}> has {len(found)} <{tag}> elements. Give it one.")
         return found[0]
+
+    def numbers(self, tag: str) -> list[float]:
+        """The numbers in the child that must be there once."""
+        child = self.one(tag)
+        return numbers(child.text, child.line)
+
+    def words(self, tag: str) -> list[str]:
+        """The words in any children with this tag."""
+        return [word for child in self.all(tag) for word in child.text.split()]
 
     def attribute(self, name: str) -> str:
         """An attribute that must be there."""

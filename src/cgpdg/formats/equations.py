@@ -17,8 +17,8 @@ from cgpdg.distributions.expressions.parser import Dialect, Parser
 from cgpdg.distributions.expressions.spelling import spelled
 from cgpdg.distributions.expressions.tree import Call, Expression, FormulaError, Label, Name, Number, with_arguments
 from cgpdg.formats.elements import Element
-from cgpdg.formats.network_builder import NetworkBuilder, numbers
-from cgpdg.formats.parsing import LineError
+from cgpdg.formats.network_builder import NetworkBuilder
+from cgpdg.formats.parsing import LineError, numbers
 from cgpdg.network.bayesian import Network
 
 _GENIE = Dialect(signs_first=True)

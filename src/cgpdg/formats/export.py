@@ -35,13 +35,17 @@ def as_network(model: Any, label: str, *, continuous: bool = False, also: Any = 
                 )
             check_plain({name: distribution.support}, f"Only .json, and not {label}, can hold", FileError)
             entries += math.prod(parent_shape(model, name)) * (2 + len(distribution.weights))
-    check_memory(_BYTES_PER_NUMBER * entries, f"Writing every regression in {label}", "Save the model as .json")
+    check_entries(entries, label)
     return model
 
 
 def check_tables(net: Network, label: str, names: Iterable[str]) -> None:
     """Refuse to spell out the tables of some variables if they are too large, as a wide noisy-MAX's is."""
-    entries = sum(math.prod(parent_shape(net, name)) * len(states_of(net, name)) for name in names)
+    check_entries(sum(math.prod(parent_shape(net, name)) * len(states_of(net, name)) for name in names), label)
+
+
+def check_entries(entries: int, label: str) -> None:
+    """Refuse to write so many numbers if they would not fit in memory."""
     size = _BYTES_PER_NUMBER * min(entries, _MOST_COUNTED)
     check_memory(size, f"Writing full tables in {label}", "Save the model as .json")
 

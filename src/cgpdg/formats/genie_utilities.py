@@ -10,8 +10,8 @@ from cgpdg.core.variables import Continuous
 from cgpdg.decision.nodes import Utility
 from cgpdg.distributions import Formula
 from cgpdg.formats.elements import Element
-from cgpdg.formats.network_builder import NetworkBuilder, numbers, unsupported
-from cgpdg.formats.parsing import LineError
+from cgpdg.formats.network_builder import NetworkBuilder
+from cgpdg.formats.parsing import LineError, unsupported
 
 TAGS = "utility", "mau"
 _COMBINED = "The utilities that {} combines are read as terms of one sum, with its weights or its expression in them."
@@ -30,8 +30,7 @@ def define_utilities(builder: NetworkBuilder, nodes: Iterable[tuple[Element, lis
             raise LineError(node.line, f"{name!r} is declared twice. Give each variable its own name.")
         lines[name] = node.line
         if node.tag == "utility":
-            table = node.one("utilities")
-            terms[name] = {name: (parents, builder.shaped(node.line, parents, numbers(table.text, table.line)))}
+            terms[name] = {name: (parents, builder.shaped(node.line, parents, node.numbers("utilities")))}
             continue
         for parent in (parent for parent in parents if parent not in terms):
             raise unsupported(
@@ -55,10 +54,9 @@ def _added(parts: Iterable[Terms]) -> Terms:
 
 
 def _weighted(builder: NetworkBuilder, node: Element, parents: Mapping[str, Terms]) -> Terms:
-    listed = node.one("weights")
-    if len(weights := numbers(listed.text, listed.line)) != len(parents):
+    if len(weights := node.numbers("weights")) != len(parents):
         raise LineError(
-            listed.line, f"there are {len(weights)} weights. Give one for each of the {len(parents)} parents."
+            node.line, f"there are {len(weights)} weights. Give one for each of the {len(parents)} parents."
         )
     return _added(
         {name: (own, weight * values) for name, (own, values) in part.items()}

@@ -66,7 +66,8 @@ class GraphRecord(Record, tag_field="model", tag="decision_graph"):
             if isinstance(record, BlockRecord):
                 parts.append(_block(record, ids, parent))
                 continue
-            place, layers[record.variable] = f"Variable {record.variable!r}", len(parts)
+            layers[record.variable] = len(parts)
+            place = f"Variable {record.variable!r}"
             table = finite(record.probabilities, place, "probabilities", signed=False)
             if table.ndim != 2:
                 raise ModelError(f"{place}: give the probabilities as a list with a row for each node.")

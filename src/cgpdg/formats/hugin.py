@@ -11,9 +11,9 @@ from cgpdg.core.variables import Discrete
 from cgpdg.distributions import Categorical, Gaussian
 from cgpdg.distributions.checks import LARGEST, ROUNDING
 from cgpdg.formats import diagrams, drawings, export, hugin_expressions, slices
-from cgpdg.formats.network_builder import NetworkBuilder, not_chance, numbers, unsupported
-from cgpdg.formats.parsing import LineError
-from cgpdg.formats.scanner import Attributes, Scanner, items_in, uncommented
+from cgpdg.formats.network_builder import NetworkBuilder
+from cgpdg.formats.parsing import LineError, not_chance, unsupported
+from cgpdg.formats.scanner import Attributes, Scanner, uncommented
 from cgpdg.formats.trailer import Trailer
 
 _NAMES = r"[A-Za-z_][A-Za-z0-9_]*", "a name there is ASCII letters, digits and underscores, and begins with no digit"
@@ -40,7 +40,7 @@ def read(text: str) -> Any:
         if word.lower() in ("discrete", "continuous"):
             word = scanner.take()
         if scanner.peek() == "=" and in_class:
-            scanner.attribute(word, {})
+            scanner.attribute(word, Attributes())
             continue
         match word.lower():
             case "net":
@@ -91,7 +91,7 @@ def read(text: str) -> Any:
 
 def _attributes(scanner: Scanner) -> Attributes:
     scanner.expect("{")
-    attributes: Attributes = {}
+    attributes = Attributes()
     for _ in scanner.until("}"):
         scanner.attribute(scanner.name("an attribute"), attributes)
     return attributes
@@ -99,7 +99,7 @@ def _attributes(scanner: Scanner) -> Attributes:
 
 def _states(attributes: Attributes) -> list[str]:
     """A numbered, interval or boolean node may leave its labels empty."""
-    labels, values, subtype = (items_in(attributes.get(k, (0, ""))[1]) for k in ("states", "state_values", "subtype"))
+    labels, values, subtype = map(attributes.words, ("states", "state_values", "subtype"))
     if any(labels):
         return labels
     if subtype == ["interval"]:
@@ -116,14 +116,13 @@ def _potential(
     nodes: dict[str, Attributes],
 ) -> None:
     """A table that Hugin generated from expressions is read as it is. Where there is none, it is generated here."""
-    has_expressions = bool(items_in(attributes.get("model_data", (0, ""))[1]))
+    has_expressions = bool(attributes.words("model_data"))
     if "data" not in attributes and not has_expressions:
         raise LineError(line, f"{name!r} has no numbers. Give its potential some data.")
-    start, text = attributes.get("data", (line, ""))
     if not isinstance(builder.variable(line, name), Discrete):
-        builder.define(line, name, hugin_expressions.gaussian(builder, line, name, parents, start, text))
+        builder.define(line, name, hugin_expressions.gaussian(builder, line, name, parents, *attributes["data"]))
         return
-    values = numbers(text.replace("(", " ").replace(")", " "), start)
+    values = attributes.numbers("data")
     if has_expressions and set(values) <= {1}:  # a new table is all ones
         table = hugin_expressions.generated_table(builder, line, name, parents, attributes, nodes)
     elif _holds_counts(table := builder.shaped(line, [*parents, name], values)):
@@ -133,9 +132,8 @@ def _potential(
 
 
 def _utilities(line: int, name: str, attributes: Attributes) -> list[float]:
-    start, text = attributes.get("data", (line, ""))
-    values = numbers(text.replace("(", " ").replace(")", " "), start)
-    if not any(values) and items_in(attributes.get("model_data", (0, ""))[1]):  # a new table is all zeros
+    values = attributes.numbers("data")
+    if not any(values) and attributes.words("model_data"):  # a new table is all zeros
         raise unsupported(line, f"the utility {name!r} has expressions and no table", "Generate it in Hugin, and save")
     return values
 

@@ -30,9 +30,9 @@ from cgpdg.distributions.expressions.tree import (
     walk,
 )
 from cgpdg.formats.equations import at_lines
-from cgpdg.formats.network_builder import NetworkBuilder, numbers
+from cgpdg.formats.network_builder import NetworkBuilder
 from cgpdg.formats.parsing import LineError
-from cgpdg.formats.scanner import Attributes, items_in
+from cgpdg.formats.scanner import Attributes
 
 Arguments = tuple[Expression, ...]
 
@@ -139,21 +139,23 @@ def generated_table(
     """
     shape = builder.shape(line, [*parents, name])
     start, text = potential["model_data"]
-    switches = items_in(potential.get("model_nodes", (0, ""))[1])
-    for stranger in (switch for switch in switches if switch not in parents):
+    model_nodes = potential.words("model_nodes")
+    for stranger in (node for node in model_nodes if node not in parents):
         raise LineError(line, f"the model node {stranger!r} is not a parent of {name!r}. Make it one, or remove it.")
-    samples = numbers(potential.get("samples_per_interval", (0, ""))[1], line) or [_SAMPLES_PER_INTERVAL]
+    samples = potential.numbers("samples_per_interval") or [_SAMPLES_PER_INTERVAL]
     if not 1 <= samples[0] <= 1e6:
         raise LineError(line, f"{name!r} has {samples[0]:g} samples per interval. Give it from 1 to a million.")
-    family = {member: _StateValues(builder, line, member, nodes.get(member, {})) for member in (*parents, name)}
+    family = {
+        member: _StateValues(builder, line, member, nodes.get(member, Attributes())) for member in (*parents, name)
+    }
     table = np.empty(shape)
-    configurations = list(itertools.product(*(range(shape[parents.index(switch)]) for switch in switches)))
+    configurations = list(itertools.product(*(range(shape[parents.index(node)]) for node in model_nodes)))
     with at_lines(text, start, name):
         expressions = _listed(text)
         if len(expressions) != len(configurations):
             raise LineError(start, f"{name!r} has {len(expressions)} expressions. Give it {len(configurations)}.")
         for configuration, (at, expression) in zip(configurations, expressions, strict=True):
-            states = dict(zip(switches, configuration, strict=True))
+            states = dict(zip(model_nodes, configuration, strict=True))
             index = tuple(slice(states[p], states[p] + 1) if p in states else slice(None) for p in parents)
             generator = _Generator(family[name], {p: family[p] for p in parents}, index, int(samples[0]), at)
             table[index] = generator.table(expression)
@@ -166,8 +168,8 @@ class _StateValues:
     def __init__(self, builder: NetworkBuilder, line: int, name: str, attributes: Attributes) -> None:
         self.variable = Discrete(builder.states(line, name))
         self.size = len(self.variable.states)
-        subtype = items_in(attributes.get("subtype", (0, ""))[1])
-        given = np.array(numbers(" ".join(items_in(attributes.get("state_values", (0, ""))[1])), line))
+        subtype = attributes.words("subtype")
+        given = np.array(attributes.numbers("state_values"))
         self.is_labelled = subtype not in (["interval"], ["number"])
         self.edges = given if subtype == ["interval"] else None
         self.numbers = np.arange(1.0 * self.size) if self.is_labelled else given

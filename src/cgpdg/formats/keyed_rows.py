@@ -10,8 +10,8 @@ import numpy as np
 from cgpdg.core.arrays import Floats
 from cgpdg.core.errors import unknown
 from cgpdg.distributions import Categorical, Distribution, NoisyMax
-from cgpdg.formats.network_builder import NetworkBuilder, numbers, unsupported
-from cgpdg.formats.parsing import MOST_AXES, LineError
+from cgpdg.formats.network_builder import NetworkBuilder
+from cgpdg.formats.parsing import MOST_AXES, LineError, numbers, unsupported
 from cgpdg.formats.scanner import Scanner, unquoted
 
 LINE_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'

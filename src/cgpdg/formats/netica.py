@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from cgpdg.formats import diagrams
-from cgpdg.formats.network_builder import NetworkBuilder, not_chance, numbers, unsupported
-from cgpdg.formats.parsing import LineError
-from cgpdg.formats.scanner import C_COMMENTS, Attributes, Scanner, items_in, uncommented
+from cgpdg.formats.network_builder import NetworkBuilder
+from cgpdg.formats.parsing import LineError, not_chance, unsupported
+from cgpdg.formats.scanner import C_COMMENTS, Attributes, Scanner, uncommented
 
 _NUMBERS = re.compile(r"\b(?:probs|functable)\s*+=")
 _MOST_COUNT_DIGITS = 4  # unnamed states cost memory and no room in the file, so their count is kept small
@@ -39,7 +39,7 @@ def read(text: str) -> Any:
 
 def _block(scanner: Scanner, nodes: "list[_Node] | None" = None) -> Attributes:
     """Take attributes up to a closing brace. Inner blocks only draw the network, unless they are its nodes."""
-    attributes: Attributes = {}
+    attributes = Attributes()
     for _ in scanner.until("}"):
         word = scanner.name("an attribute")
         line = scanner.line
@@ -67,21 +67,18 @@ class _Node:
         self.name = name
         self._attributes = attributes
 
-    def items(self, key: str) -> list[str]:
-        return items_in(self._attributes[key][1]) if key in self._attributes else []
-
     def word(self, key: str, default: str) -> str:
-        return "".join(self.items(key)).lower() or default
+        return "".join(self._attributes.words(key)).lower() or default
 
     def states(self) -> list[str] | None:
         if (kind := self.word("kind", "nature")) not in ("nature", "decision", "utility"):
             raise not_chance(self.line, self.name, kind)
-        if any(delay.strip("0.") for delay in self.items("delays")):
+        if any(delay.strip("0.") for delay in self._attributes.words("delays")):
             raise unsupported(self.line, f"{self.name!r} has a time-delay link", "Expand the network's time in Netica")
         if kind == "utility":
             return None
-        levels = self.items("levels")
-        titles = self.items("statetitles")
+        levels = self._attributes.words("levels")
+        titles = self._attributes.words("statetitles")
         count = self.word("numstates", "0")
         if self.word("discrete", "true") == "false":
             levels = [f"{low} to {high}" for low, high in itertools.pairwise(levels)]
@@ -90,10 +87,10 @@ class _Node:
         numbered = (
             [f"#{i}" for i in range(int(count))] if count.isdecimal() and len(count) <= _MOST_COUNT_DIGITS else []
         )
-        return self.items("states") or (titles if all(titles) else []) or levels or numbered
+        return self._attributes.words("states") or (titles if all(titles) else []) or levels or numbered
 
     def define(self, builder: NetworkBuilder) -> None:
-        parents = self.items("parents")
+        parents = self._attributes.words("parents")
         kind = self.word("kind", "nature")
         if kind == "decision":
             diagrams.define_decision(builder, self.line, self.name, parents)
@@ -104,11 +101,11 @@ class _Node:
             line, values = self._numbers("probs")
             builder.table(line, self.name, parents, values)
         elif "functable" in self._attributes:
-            line, text = self._attributes["functable"]
-            results = items_in(text)
+            line, _ = self._attributes["functable"]
+            results = self._attributes.words("functable")
             states = builder.states(line, self.name)
             known = {f"#{i}": state for i, state in enumerate(states)} | {str(state): state for state in states}
-            levels = numbers(" ".join(self.items("levels")), line)
+            levels = self._attributes.numbers("levels")
             for result in set(results) - known.keys():
                 position = self._position(levels, result)
                 known[result] = states[position] if 0 <= position < len(states) else result
@@ -122,7 +119,7 @@ class _Node:
         line, text = self._attributes[key]
         if "@" in text or "*" in text:
             raise LineError(line, f"{self.name!r} has rows that are empty or marked impossible. Fill them in.")
-        return line, numbers(text.replace("(", " ").replace(")", " "), line)
+        return line, self._attributes.numbers(key)
 
     def _position(self, levels: list[float], result: str) -> int:
         """The state that has a number as its level, or in its interval, or else -1."""

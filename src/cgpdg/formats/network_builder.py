@@ -1,8 +1,6 @@
 """The one path by which every other tool's file becomes a checked network."""
 
-import contextlib
 import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -15,11 +13,10 @@ from cgpdg.core.limits import check_memory
 from cgpdg.core.variables import Continuous, Discrete, State, Variable
 from cgpdg.decision.nodes import Decision, DiagramNode, Utility
 from cgpdg.distributions import Categorical, Gaussian
-from cgpdg.formats.parsing import MOST_AXES, LineError
+from cgpdg.formats.parsing import MOST_AXES, LineError, unsupported
 from cgpdg.formats.trailer import Trailer
 from cgpdg.network.bayesian import Network
 
-NUMBER = r"(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
 _BYTES_PER_ENTRY = 32  # a table is copied while it is checked
 _ENTRIES_PER_STATE = 6  # the memory of a state's name and its place in an index
 _FEW_ENTRIES = 1000  # not worth a look at the memory limit
@@ -27,29 +24,6 @@ _REORDERED = (
     "aGrUM wrote this file, and it lists a table's rows with the first parent changing fastest, "
     "against the format's rule. The tables of {} were read in that order."
 )
-
-
-def numbers(text: str, line: int) -> list[float]:
-    """The numbers between spaces or commas in some text, which begins at `line`."""
-    words = text.replace(",", " ").split()
-    if "_" not in text:  # Python would read 1_0 as 10
-        with contextlib.suppress(ValueError):
-            return list(map(float, words))
-    word = next(word for word in words if not re.fullmatch(f"[-+]?{NUMBER}", word))
-    line += text.count("\n", 0, text.find(word))
-    raise LineError(line, f"{word[:40]!r} is not a number. Put one in its place.")
-
-
-def unsupported(line: int, thing: str, remedy: str) -> LineError:
-    """The error for something valid in its own tool that a conditional Gaussian network cannot hold."""
-    return LineError(line, f"{thing}, which cgpdg does not support. {remedy}.")
-
-
-def not_chance(line: int, name: str, kind: str) -> LineError:
-    """The error for a node that is no random variable, decision or utility."""
-    return unsupported(
-        line, f"{name!r} is a node of the kind {kind!r}", "Remove it, or make it a chance node with a table"
-    )
 
 
 class NetworkBuilder:
@@ -142,8 +116,8 @@ class NetworkBuilder:
 
     def define(self, line: int, name: str, distribution: DiagramNode) -> None:
         """Give a variable its distribution."""
-        for member in (name, *distribution.parents):
-            self.variable(line, member)
+        for declared in (name, *distribution.parents):
+            self.variable(line, declared)
         if name in self._distributions:
             raise LineError(line, f"{name!r} already has a distribution, at line {self._lines[name]}. Keep one.")
         self._distributions[name] = distribution

@@ -7,8 +7,8 @@ from cgpdg.core.errors import ModelError
 from cgpdg.distributions import Categorical, NoisyMax
 from cgpdg.distributions.checks import finite, normalised
 from cgpdg.formats.elements import Element
-from cgpdg.formats.network_builder import NetworkBuilder, numbers, unsupported
-from cgpdg.formats.parsing import LineError
+from cgpdg.formats.network_builder import NetworkBuilder
+from cgpdg.formats.parsing import LineError, unsupported
 
 _AVERAGED = (
     "The noisy-adders {} were read as tables: each row is the weighted average of the leak and of the parents that "
@@ -20,7 +20,7 @@ def noisy_max(builder: NetworkBuilder, node: Element, name: str, parents: list[s
     """`strengths` has each parent's states in the order of its rows. Without it, they are in their own order."""
     effects, leak = _effects(builder, node, name, parents)
     if node.all("strengths"):
-        strengths = _numbers(node, "strengths")
+        strengths = node.numbers("strengths")
         if len(strengths) != sum(map(len, effects.values())):
             raise LineError(node.line, f"{name!r} has {len(strengths)} strengths. Give one for each parent's state.")
         start = 0
@@ -43,7 +43,7 @@ def noisy_adder(builder: NetworkBuilder, node: Element, name: str, parents: list
     effects, leak = _effects(builder, node, name, parents)
     place = f"Variable {name!r}"
     try:
-        weights = finite(_numbers(node, "weights"), place, "weights", signed=False)
+        weights = finite(node.numbers("weights"), place, "weights", signed=False)
         rows = finite(np.vstack([*effects.values(), leak]), place, "parameters", signed=False)
         normalised(rows, lambda index: f"{place}, row {index[0] + 1} of the parameters")
     except ModelError as error:
@@ -68,7 +68,7 @@ def _absent_states(node: Element, name: str, effects: dict[str, Floats]) -> list
     The schema does not say at which end of `dstates` the node's own is. Where that matters, the rows tell: a parent's
     distinguished state makes the node's certain.
     """
-    listed = _numbers(node, "dstates")
+    listed = node.numbers("dstates")
     tables = list(effects.values())
     readings = {
         tuple(map(int, states)): own
@@ -94,7 +94,7 @@ def _effects(builder: NetworkBuilder, node: Element, name: str, parents: list[st
     """`parameters` has a row for each state of each parent, and then the leak."""
     width = len(builder.states(node.line, name))
     sizes = [len(builder.states(node.line, parent)) for parent in parents]
-    values = _numbers(node, "parameters")
+    values = node.numbers("parameters")
     if len(values) != (sum(sizes) + 1) * width or len(set(parents)) < len(parents):
         raise LineError(
             node.line,
@@ -103,8 +103,3 @@ def _effects(builder: NetworkBuilder, node: Element, name: str, parents: list[st
         )
     *effects, leak = np.split(np.reshape(values, (-1, width)), np.cumsum(sizes, dtype=int))
     return dict(zip(parents, effects, strict=True)), leak[0]
-
-
-def _numbers(node: Element, tag: str) -> list[float]:
-    listed = node.one(tag)
-    return numbers(listed.text, listed.line)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from cgpdg.formats.parsing import MOST_NESTING, LineError
+from cgpdg.formats.parsing import MOST_NESTING, LineError, numbers
 
 # Every repeat is possessive, and a string or a comment may end with the file, so no search goes over text twice.
 STRING = r'"(?:[^"\\]++|\\.?)*+(?:"|\Z)'
@@ -13,8 +13,6 @@ _EXPRESSIONS = re.compile(rf'(?:[^;"{{}}]++|{STRING})*+', re.DOTALL)  # Hugin's,
 PLAIN_FAMILY = re.compile(r"\s*+\(\s*+([\w.-]++)\s*+\|?([\w\s.,-]*+)\)")
 _ITEM = re.compile(rf'{STRING}|[^\s,()"]++', re.DOTALL)
 _ESCAPE = re.compile(r'\\(\n[ \t]*|["\\])')
-
-Attributes = dict[str, tuple[int, str]]  # each name in lower case, with its value's line and text
 
 
 def unquoted(token: str) -> str:
@@ -32,14 +30,28 @@ def uncommented(text: str, comments: str, string: str = STRING) -> str:
     return pattern.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
 
 
-def prose_in(text: str) -> str:
-    """The text of some strings, in which a backslash and an n break the line."""
-    lines = re.sub(r"\\(.)", lambda escape: "\n" if escape[1] == "n" else escape[0], text)
-    return "".join(items_in(lines))
+class Attributes(dict[str, tuple[int, str]]):
+    """Each name in lower case, with its value's line and text. One that is absent reads as empty."""
+
+    def __missing__(self, name: str) -> tuple[int, str]:
+        return 0, ""
+
+    def words(self, name: str) -> list[str]:
+        """The words and strings of a list, however it is nested."""
+        return _words_in(self[name][1])
+
+    def numbers(self, name: str) -> list[float]:
+        """The numbers of such a list."""
+        line, text = self[name]
+        return numbers(text.replace("(", " ").replace(")", " "), line)
+
+    def prose(self, name: str) -> str:
+        """The text of some strings, in which a backslash and an n break the line."""
+        text = re.sub(r"\\(.)", lambda escape: "\n" if escape[1] == "n" else escape[0], self[name][1])
+        return "".join(_words_in(text))
 
 
-def items_in(text: str) -> list[str]:
-    """The words and strings of a list, however it is nested."""
+def _words_in(text: str) -> list[str]:
     return [unquoted(token) for token in _ITEM.findall(text)]
 
 

@@ -12,12 +12,11 @@ import numpy as np
 
 from cgpdg.core.arrays import Floats
 from cgpdg.core.errors import FileError, ModelError
-from cgpdg.core.limits import check_memory
 from cgpdg.distributions import Categorical
 from cgpdg.formats import export, slices
 from cgpdg.formats.elements import Element
-from cgpdg.formats.network_builder import NetworkBuilder, unsupported
-from cgpdg.formats.parsing import LineError
+from cgpdg.formats.network_builder import NetworkBuilder
+from cgpdg.formats.parsing import LineError, unsupported
 from cgpdg.network.bayesian import Network
 
 if TYPE_CHECKING:
@@ -29,7 +28,6 @@ Define = Callable[[Element, str, list[str]], None]
 
 _TABLES = ("cpt", "deterministic", "noisymax", "noisyadder")
 _SLICES = 10  # GeNIe's own default
-_BYTES_PER_NUMBER = 100.0  # as a Python float, and then as text
 _SEVERAL_ORDERS = (
     "{} has temporal arcs of several orders. Its tables were read with the parents of the highest order changing "
     "fastest. Check one against GeNIe."
@@ -52,14 +50,14 @@ def read(root: Element, builder: NetworkBuilder, define: Define) -> "DynamicNetw
         raise unsupported(nodes[name].line, f"{name!r} is a {kinds[name]} node", "Move it into the plate, or remove it")
     for name, node in ((name, node) for name, node in nodes.items() if node.tag not in (*_TABLES, "equation")):
         raise unsupported(node.line, f"{name!r} is a {node.tag} in a dynamic network", "Unroll the network in GeNIe")
-    parents = {name: [p for p in parents_in(nodes[name]) if kinds.get(p) != "anchor"] for name in later}
+    parents = {name: [p for p in nodes[name].words("parents") if kinds.get(p) != "anchor"] for name in later}
     for element in sorted((own for part in root.all("dynamic") for own in part.children), key=_order):
         name = element.attribute("id")
-        for outside in (other for other in (name, *parents_in(element)) if other not in later):
+        for outside in (other for other in (name, *element.words("parents")) if other not in later):
             raise LineError(element.line, f"{outside!r} has a temporal arc, but is not in the plate. Move it there.")
         if element.tag not in _TABLES:
             raise unsupported(element.line, f"{name!r} has a temporal {element.tag}", "Unroll the network in GeNIe")
-        for parent in parents_in(element):
+        for parent in element.words("parents"):
             parents[name].append(label := f"{parent}[-{_order(element)}]")
             if label not in builder.variables:
                 states = builder.states(element.line, parent)
@@ -70,7 +68,7 @@ def read(root: Element, builder: NetworkBuilder, define: Define) -> "DynamicNetw
         define(element, copy, list(parents[name]))
         if len(later[name]) == 2:
             builder.notice(_SEVERAL_ORDERS, name)
-    for name in (name for name in later if not later[name] and parents[name] != parents_in(nodes[name])):
+    for name in (name for name in later if not later[name] and parents[name] != nodes[name].words("parents")):
         raise LineError(nodes[name].line, f"{name!r} has an anchor, and no table for later steps. Give it one.")
     own: Any = builder.build().distributions
     steps = {n: [own[n], *(replace(own[copy], states=own[n].states) for copy in copies)] for n, copies in later.items()}
@@ -79,11 +77,6 @@ def read(root: Element, builder: NetworkBuilder, define: Define) -> "DynamicNetw
         {name: succession[:-1] for name, succession in steps.items() if succession[:-1]},
         {name: own[name] for name in nodes if name not in later},
     )
-
-
-def parents_in(element: Element) -> list[str]:
-    """Those that an element lists."""
-    return [word for listed in element.all("parents") for word in listed.text.split()]
 
 
 def _order(element: Element) -> int:
@@ -145,7 +138,7 @@ def _tables(template: "Template", name: str) -> "Iterator[tuple[int, list[Lagged
 
 def _over(template: "Template", family: "StepFamily", parents: "list[Lagged]") -> Floats:
     shape = [template.n_states(name) for name in (*(parent.name for parent in parents), family.name)]
-    check_memory(_BYTES_PER_NUMBER * math.prod(map(float, shape)), "Writing full tables in XDSL", "Save it as .json")
+    export.check_entries(math.prod(shape), "XDSL")
     axes = [family.discrete.index(parent) for parent in parents if parent in family.discrete]
     table = family.table.reshape(*family.shape, -1).transpose(*axes, len(axes))
     new = [axis for axis, parent in enumerate(parents) if parent not in family.discrete]

@@ -11,8 +11,8 @@ from cgpdg.core.errors import Notice, notify
 from cgpdg.core.limits import check_memory
 from cgpdg.core.variables import Discrete, State
 from cgpdg.formats import export
-from cgpdg.formats.network_builder import NetworkBuilder, numbers
-from cgpdg.formats.parsing import LineError
+from cgpdg.formats.network_builder import NetworkBuilder
+from cgpdg.formats.parsing import LineError, numbers
 from cgpdg.formats.trailer import Trailer
 from cgpdg.network.bayesian import Network
 from cgpdg.network.markov import MarkovNetwork

@@ -23,8 +23,8 @@ from cgpdg.formats import (
     temporal_plates,
 )
 from cgpdg.formats.elements import Element
-from cgpdg.formats.network_builder import NetworkBuilder, not_chance, numbers, unsupported
-from cgpdg.formats.parsing import LineError
+from cgpdg.formats.network_builder import NetworkBuilder
+from cgpdg.formats.parsing import LineError, not_chance, unsupported
 from cgpdg.formats.trailer import Trailer
 from cgpdg.network.bayesian import Network
 from cgpdg.network.structure.dag import DAG
@@ -59,8 +59,7 @@ def read(document: bytes | str) -> Any:
         if node.tag != "equation":
             parents = [equations.interval_of(builder, continuous[p]) if p in continuous else p for p in parents]
         if node.tag == "cpt":
-            table = node.one("probabilities")
-            builder.table(node.line, name, parents, numbers(table.text, table.line))
+            builder.table(node.line, name, parents, node.numbers("probabilities"))
         elif node.tag == "decision":
             diagrams.define_decision(builder, node.line, name, parents)
         elif node.tag in genie_utilities.TAGS:
@@ -79,7 +78,7 @@ def read(document: bytes | str) -> Any:
             builder.define(node.line, name, equations.distribution(builder, node.one("definition"), name, parents))
 
     for node in nodes:
-        define(node, node.attribute("id"), temporal_plates.parents_in(node))
+        define(node, node.attribute("id"), node.words("parents"))
     genie_utilities.define_utilities(builder, utilities)
     if root.attributes.get("rejectoutliers") == "true":
         for name in (name for name, node in continuous.items() if node.one("definition").attributes):

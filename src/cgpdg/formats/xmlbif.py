@@ -5,8 +5,8 @@ from html import escape
 from typing import Any
 
 from cgpdg.formats import diagrams, elements, export, slices
-from cgpdg.formats.network_builder import NetworkBuilder, not_chance, numbers, unsupported
-from cgpdg.formats.parsing import LineError
+from cgpdg.formats.network_builder import NetworkBuilder
+from cgpdg.formats.parsing import LineError, not_chance, unsupported
 from cgpdg.formats.trailer import Trailer
 
 _TEXT = r"(?!'.*'\Z)\S(?:.*\S)?", "there it is printable text with no spaces or quotes around it"
@@ -44,8 +44,7 @@ def read(document: bytes | str) -> Any:
                 diagrams.define_decision(builder, definition.line, name, parents)
             known[name] = parents
             continue
-        table = definition.one("table")
-        values = numbers(table.text, table.line)
+        values = definition.numbers("table")
         if kinds.get(name) == "utility":
             diagrams.define_utility(builder, definition.line, name, parents, values)
         else:

@@ -25,11 +25,11 @@ _MOST_NAMED = 3
 _FOLDS = 3
 
 
-class _CellSurprises(NamedTuple):
+class _Surprisals(NamedTuple):
     """One column's cells, each given the rest of its row."""
 
     excess: Floats
-    """The surprise in nats, less its expectation."""
+    """The surprisal (the negative log probability) in nats, less its expectation."""
     variance: Floats
     tail: Floats
     """About how likely a cell as surprising is."""
@@ -55,10 +55,12 @@ def anomalies(rows: Any, model: Model | None = None, *, seed: int | None = 0, un
         table = model.coded_table(rows, unknown)
         scores, notes = _scored(model, table)
         return table.frame.like({"score": scores, "cells": notes})
-    frame, variables = Frame(rows), describe_columns(rows, times=True).variables
+    frame = Frame(rows)
+    variables = describe_columns(rows, times=True).variables
     columns = pd.DataFrame({str(name): frame.column(name) for name in frame.names if str(name) in variables})
     folds = generator(seed).permutation(frame.n_rows) % _FOLDS
-    scores, notes = np.empty(frame.n_rows), np.empty(frame.n_rows, object)
+    scores = np.empty(frame.n_rows)
+    notes = np.empty(frame.n_rows, object)
     for own in (folds == fold for fold in np.unique(folds)):
         judge = learn(columns[~own], seed, types=variables, members=8)
         scores[own], notes[own] = _scored(judge, judge.coded_table(columns[own]))
@@ -66,10 +68,13 @@ def anomalies(rows: Any, model: Model | None = None, *, seed: int | None = 0, un
 
 
 def _scored(model: Model, table: Table) -> tuple[Floats, Array]:
-    scores, notes = np.empty(table.n_rows), np.full(table.n_rows, "", object)
+    scores = np.empty(table.n_rows)
+    notes = np.full(table.n_rows, "", object)
     for start, coded in table.chunks():
         whole = model.inference.answers(coded)[LOG_EVIDENCE]
-        excess, variance, found = np.zeros(coded.n_rows), np.ones(coded.n_rows), dict[int, list[Any]]()
+        excess = np.zeros(coded.n_rows)
+        variance = np.ones(coded.n_rows)
+        found = dict[int, list[Any]]()
         for name, label in table.columns.items():
             hidden = HiddenCells.of(model, coded, name)
             filled = hidden.rows
@@ -85,35 +90,36 @@ def _scored(model: Model, table: Table) -> tuple[Floats, Array]:
     return scores, notes
 
 
-def _judged(variable: Variable, hidden: HiddenCells, whole: Floats) -> _CellSurprises:
+def _judged(variable: Variable, hidden: HiddenCells, whole: Floats) -> _Surprisals:
     """Compare a column's cells with what the model predicts. `whole` is the log evidence of their rows."""
     cells = hidden.cells
     # Where the rest is impossible by itself, the answers are NaN and the cell is not named.
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        surprise = hidden.log_evidence - whole
+        surprisal = hidden.log_evidence - whole
         if isinstance(variable, Discrete):
-            return _states(cells, surprise, hidden.predicted)
+            return _states(cells, surprisal, hidden.predicted)
         at_atom = np.isin(variable.snap(cells), variable.coding.atoms if variable.coding else ())
-        return _numbers(cells, surprise, at_atom, *hidden.predicted)
+        return _numbers(cells, surprisal, at_atom, *hidden.predicted)
 
 
-def _states(codes: Array, surprise: Floats, probabilities: Floats) -> _CellSurprises:
-    own, entropy = probabilities[codes, np.arange(len(codes))], entr(probabilities).sum(axis=0)
+def _states(codes: Array, surprisal: Floats, probabilities: Floats) -> _Surprisals:
+    own = probabilities[codes, np.arange(len(codes))]
+    entropy = entr(probabilities).sum(axis=0)
     squares = np.square(xlogy(np.sqrt(probabilities), probabilities)).sum(axis=0)
     tail = (probabilities * (probabilities <= own)).sum(axis=0)
-    return _CellSurprises(surprise - entropy, squares - entropy**2, tail, probabilities.argmax(axis=0))
+    return _Surprisals(surprisal - entropy, squares - entropy**2, tail, probabilities.argmax(axis=0))
 
 
-def _numbers(values: Floats, surprise: Floats, at_atom: Array, mean: Floats, variance: Floats) -> _CellSurprises:
-    """Measured from the peak of a normal of the same variance, the surprise has no units, and is z² / 2 for one.
+def _numbers(values: Floats, surprisal: Floats, at_atom: Array, mean: Floats, variance: Floats) -> _Surprisals:
+    """Measured from the peak of a normal of the same variance, the surprisal has no units, and is z² / 2 for one.
 
     A far outlier may have a narrow component of its own, so Chebyshev's bound on its tail counts too.
     """
-    by_density = surprise - 0.5 * np.log(2 * math.pi * variance)
+    by_density = surprisal - 0.5 * np.log(2 * math.pi * variance)
     nats = np.fmax(np.fmax(by_density, np.log(np.square(values - mean) / variance)), 0.0)
-    nats = np.where(at_atom, np.maximum(surprise, 0.0), nats)  # that is a probability, which has no units
-    nats = np.where(variance > 0, nats, np.where(surprise == np.inf, np.inf, 0.5))
-    return _CellSurprises(nats - 0.5, np.where(variance > 0, 0.5, 0.0), erfc(np.sqrt(nats)), mean)
+    nats = np.where(at_atom, np.maximum(surprisal, 0.0), nats)  # that is a probability, which has no units
+    nats = np.where(variance > 0, nats, np.where(surprisal == np.inf, np.inf, 0.5))
+    return _Surprisals(nats - 0.5, np.where(variance > 0, 0.5, 0.0), erfc(np.sqrt(nats)), mean)
 
 
 def _shown(model: Model, name: str, cell: Any, digits: int = 10) -> str:

@@ -46,7 +46,8 @@ def _laws_differ(cases: Variations, name: str, draws: Floats, without: Columns, 
     mean, variance = cases.answers(within, [name])[name]
     # Means are rounded, so one function may lie a little to either side of the other.
     rounding = (1e-14 * np.maximum(np.abs(mean), np.abs(draws).max()) + 1e-12 * draws.std() + 1e-300)[:, None]
-    drawn, std = np.resize(draws, len(mean)), np.sqrt(variance)
+    drawn = np.resize(draws, len(mean))
+    std = np.sqrt(variance)
     points = np.stack([mean - 0.4 * std, mean + 1.1 * std, drawn, drawn], axis=1) + rounding * [-4, 4, -4, 4]
     shifted = np.hstack([points - rounding, points + rounding])
     bounds = cases.cdf(without, name, shifted if without else shifted.reshape(1, -1)).reshape(shifted.shape)
@@ -89,7 +90,8 @@ def _crosses(cases: Variations, typical: Columns, ys: Sequence[str], rng: np.ran
     if not continuous:
         return
     own = np.arange(len(typical[ys[0]])).repeat(_CROSSES)
-    other, share = rng.permutation(own), rng.random(len(own))
+    other = rng.permutation(own)
+    share = rng.random(len(own))
     swapped = {name: cells[other if name in ys and name not in continuous else own] for name, cells in typical.items()}
     between = swapped | {name: swapped[name] + share * (typical[name][other] - swapped[name]) for name in continuous}
 

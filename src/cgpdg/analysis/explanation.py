@@ -50,7 +50,8 @@ def rank_evidence(model: Model, target: str, given: Given) -> list[Effect]:
     """
     found = findings(model, given, [target])
     target = str(target)
-    everything, nothing = Variations(model, found, [target]), Variations(model, {}, [target])
+    everything = Variations(model, found, [target])
+    nothing = Variations(model, {}, [target])
     effects = []
     for name, value in found.items():
         rest = Variations(model, {other: cell for other, cell in found.items() if other != name}, [target])
@@ -90,7 +91,8 @@ def _distance(first: Variations, second: Variations, target: str) -> float:
         gaps = first.answers({}, [target])[target] - second.answers({}, [target])[target]
         return round(float(np.abs(gaps).sum() / 2), _DIGITS)
     laws = [next(cases.components({}, target)).law() for cases in (first, second)]
-    points, edges = np.concatenate([law.points for law in laws]), np.unique(np.concatenate([law.edges for law in laws]))
+    points = np.concatenate([law.points for law in laws])
+    edges = np.unique(np.concatenate([law.edges for law in laws]))
     # Step just past each point mass, whose place two posteriors may round differently.
     slack = 1e-11 * np.abs(points) + 1e-300
     grid = np.unique(np.concatenate([points - slack, points + slack, np.linspace(edges[:-1], edges[1:], 16).ravel()]))
@@ -98,7 +100,8 @@ def _distance(first: Variations, second: Variations, target: str) -> float:
     for _ in range(4):
         clear = (np.abs(grid[:, None] - points) > slack / 2).all(axis=1)
         gaps = clear * np.abs(first.cdf({}, target, grid[None]) - second.cdf({}, target, grid[None]))[0]
-        best, at = max(best, float(gaps.max())), int(gaps.argmax())
+        best = max(best, float(gaps.max()))
+        at = int(gaps.argmax())
         grid = np.linspace(grid[max(at - 1, 0)], grid[min(at + 1, len(grid) - 1)], 65)
     return round(best, _DIGITS)
 

@@ -110,7 +110,8 @@ class _Tester:
     """Tests on one model in one context, each of which is run once."""
 
     def __init__(self, model: Model, tolerance: float, context: Given = None) -> None:
-        self.model, self.tolerance = model, tolerance
+        self.model = model
+        self.tolerance = tolerance
         if not (isinstance(tolerance, float) and 0 < tolerance < 1):
             raise DataError(f"The tolerance is {tolerance!r}. Give a number between 0 and 1, such as 1e-9.")
         self.context: dict[str, Evidence] = findings(model, context)

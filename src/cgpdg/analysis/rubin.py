@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from cgpdg.core.arguments import check_share
 from cgpdg.core.errors import DataError, listing
 
 
@@ -22,9 +23,9 @@ def pool(estimates: Any, variances: Any, *, df: float = math.inf, level: float =
     """
     if not df > 0:
         raise DataError(f"df is {df!r}. Give a positive number, or leave it out for a large table.")
-    if not 0 < level < 1:
-        raise DataError(f"level is {level!r}. Give a number between 0 and 1, such as 0.95.")
-    values, spreads = _by_imputation(estimates, "estimates"), _by_imputation(variances, "variances")
+    check_share(level=level)
+    values = _by_imputation(estimates, "estimates")
+    spreads = _by_imputation(variances, "variances")
     if values.shape != spreads.shape:
         shapes = [" by ".join(map(str, frame.shape)) for frame in (values, spreads)]
         raise DataError(f"The estimates are {shapes[0]}, and the variances {shapes[1]}. Give one for each estimate.")

@@ -1,5 +1,6 @@
 """The arguments that commands share, and the models and tables that they name."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -86,6 +87,11 @@ def open_model(text: str | Path) -> Any:
         return cgpdg.example(str(text))
     except Error as error:
         raise FileError(f"There is no file named {str(text)!r}, and {error}") from None
+
+
+def is_model_string(text: str) -> bool:
+    """Whether an argument is arcs such as `[A][B|A]`, and not a file's name."""
+    return text.strip().startswith("[") and not os.path.isfile(text)  # noqa: PTH113 (never raises)
 
 
 def open_joint_model(text: str | Path) -> "Model":

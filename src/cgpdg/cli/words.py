@@ -13,7 +13,9 @@ def listed_names(words: Iterable[str] | None, known: Collection[str], kind: str 
     """The names that the words list, with commas between, whatever their case. A name may itself hold a comma."""
     from cgpdg.core.variables import Matcher
 
-    options, matcher, names = list(known), Matcher(known), []
+    options = list(known)
+    matcher = Matcher(options)
+    names = []
     for word in words or ():
         for part in [word] if matcher.find(word) is not None else filter(str.strip, word.split(",")):
             if (position := matcher.find(part)) is None:
@@ -37,14 +39,16 @@ def parse_evidence(model: Any, words: Iterable[str] | None) -> "dict[str, Eviden
     from cgpdg.core.variables import Matcher
     from cgpdg.tables.evidence_syntax import read_evidence
 
-    matcher, given = Matcher(model.variables), {}
+    matcher = Matcher(model.variables)
+    given = {}
     for word in words or ():
         # A name or a state may hold an equals sign too.
         splits = [i for i, mark in enumerate(word) if mark == "="]
         if not splits:
             raise DataError(f"{word!r} is not evidence. Write NAME=VALUE, with no spaces around the equals sign.")
         split = next((i for i in splits if matcher.find(word[:i]) is not None), splits[0])
-        name, value = variable_name(model, word[:split]), word[split + 1 :]
+        name = variable_name(model, word[:split])
+        value = word[split + 1 :]
         if name in given:
             raise DataError(f"{name!r} is given twice. Give it once; for a set of states, write {name}=a,b.")
         try:

@@ -1,4 +1,4 @@
-"""Checks on the plain numbers that many calls take."""
+"""Checks on the plain arguments that many calls take."""
 
 import math
 from numbers import Integral, Real
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cgpdg.core.errors import DataError
+from cgpdg.core.errors import DataError, listing
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
@@ -28,6 +28,12 @@ def check_share(**arguments: Any) -> None:
     for name, value in arguments.items():
         if not (isinstance(value, Real) and 0 < float(value) < 1):
             raise DataError(f"{name} is {value!r}. Give a number between 0 and 1, not a percentage.")
+
+
+def check_option(name: str, value: object, *options: str) -> None:
+    """Refuse an argument that is none of its options."""
+    if value not in options:
+        raise DataError(f"{name}={value!r} is not an option. Use {listing(options[:-1])} or {options[-1]!r}.")
 
 
 def seconds_allowed(time_limit: Any) -> float:

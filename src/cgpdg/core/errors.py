@@ -1,4 +1,4 @@
-"""Every error and warning that cgpdg raises, and the phrases that their messages share."""
+"""Every error and warning that cgpdg raises, and the wording that their messages share."""
 
 import difflib
 import sys
@@ -29,7 +29,9 @@ class CellError(DataError):
 
     def __init__(self, row: int, column: str, cause: str) -> None:
         super().__init__(row, column, cause)
-        self.row, self.column, self.cause = row, column, cause
+        self.row = row
+        self.column = column
+        self.cause = cause
 
     def __str__(self) -> str:
         return f"row {self.row}, column {self.column!r}: {self.cause}"
@@ -68,9 +70,11 @@ class ImpossibleRows(Notice):
 
 def notify(notice: Notice) -> None:
     """Issue a warning that points at the caller's own line."""
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("cgpdg."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(notice, stacklevel=level)
 
 

@@ -1,8 +1,14 @@
-"""Names for the variables and columns that we add beside a user's own."""
+"""Names that must differ: a user's own, and those that we add beside them."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 from cgpdg.core.variables import spelling
+
+
+def repeats(names: Iterable[object]) -> list[object]:
+    """Those that occur more than once."""
+    return [name for name, count in Counter(names).items() if count > 1]
 
 
 def unused_name(name: str, *taken: Collection[object]) -> str:

@@ -72,7 +72,8 @@ def parity(bits: int = 8) -> DecisionGraph:
     """Fair bits, and whether an odd number of them are 1. Each needs two nodes, where a table doubles."""
     from cgpdg.graph.builder import GraphBuilder
 
-    names, builder = [*(f"X{i + 1}" for i in range(bits)), "Parity"], GraphBuilder()
+    names = [*(f"X{i + 1}" for i in range(bits)), "Parity"]
+    builder = GraphBuilder()
     words = ["even", "odd"]
     for i, name in enumerate(names):
         builder.discrete(name, [0, 1] if i < bits else words, names[i - 1] if i else None)

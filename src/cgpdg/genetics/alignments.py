@@ -1,6 +1,5 @@
 """Aligned DNA or RNA sequences, as a table with a row for each site."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from cgpdg.core.arrays import Array, Floats
 from cgpdg.core.errors import DataError, listing
 from cgpdg.core.evidence import OneOf
+from cgpdg.core.names import repeats
 from cgpdg.core.variables import Discrete
 from cgpdg.genetics.substitution import BASES
 from cgpdg.tables.coded import Coded
@@ -44,7 +44,7 @@ class Alignment:
         self.taxa = tuple(name for name, _ in texts)
         if not texts or not texts[0][1]:
             raise DataError("The alignment is empty. Give at least one sequence with one site.")
-        if repeated := [name for name, count in Counter(self.taxa).items() if count > 1]:
+        if repeated := repeats(self.taxa):
             raise DataError(f"More than one sequence is named {listing(repeated)}. Give each its own name.")
         self.codes: Array = np.empty((len(texts), len(texts[0][1])), np.int8)
         for row, (name, text) in zip(self.codes, texts, strict=True):

@@ -1,7 +1,6 @@
 """A FASTA file as a table of steps for a hidden Markov model."""
 
 import os
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 from cgpdg.core.errors import DataError, FileError, Notice, listing, notify, unknown
 from cgpdg.core.evidence import OneOf
 from cgpdg.core.files import read_text
-from cgpdg.core.names import unused_column
+from cgpdg.core.names import repeats, unused_column
 from cgpdg.core.variables import Discrete
 from cgpdg.genetics.alignment_files import fasta_sequences
 from cgpdg.genetics.alignments import AMBIGUOUS
@@ -60,7 +59,7 @@ def _records(path: str | os.PathLike[str], encoding: str | None) -> dict[str, st
     if not text.startswith(">"):
         raise FileError(f"{path} is not FASTA. Begin each sequence with a line such as '>name'.")
     parsed = fasta_sequences(text)
-    if repeated := [name for name, count in Counter(name for name, _ in parsed).items() if count > 1]:
+    if repeated := repeats(name for name, _ in parsed):
         raise FileError(f"{path} has more than one sequence named {listing(repeated)}. Give each its own name.")
     records = {name: "".join(letters.split()) for name, letters in parsed}
     if not any(records.values()):

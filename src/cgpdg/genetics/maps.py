@@ -1,10 +1,10 @@
 """A map file's markers: PLINK's fixed columns, or the headed ones of Merlin, Mega2 and others."""
 
 import re
-from collections import Counter
 from typing import NamedTuple
 
 from cgpdg.core.errors import Notice, listing, notify
+from cgpdg.core.names import repeats
 from cgpdg.genetics.chromosomes import chromosomes_of_map
 from cgpdg.genetics.fields import FieldLine, PathLike, field_lines
 from cgpdg.genetics.newick import NUMBER
@@ -88,7 +88,6 @@ def _is_name_first(fields: list[str]) -> bool:
 
 def _distinct(names: list[str], path: PathLike) -> list[str]:
     """PLINK lets markers share a name, such as a dot."""
-    uses = Counter(names)
-    if repeated := [name for name, count in uses.items() if count > 1]:
+    if repeated := dict.fromkeys(repeats(names)):
         notify(Notice(f"{path}: markers share the names {listing(repeated)}, so each has its number added, after '_'."))
-    return [name if uses[name] == 1 else f"{name}_{number}" for number, name in enumerate(names, 1)]
+    return [f"{name}_{number}" if name in repeated else name for number, name in enumerate(names, 1)]

@@ -1,11 +1,11 @@
 """The `.ped` files of PLINK, Merlin and LINKAGE, as the columns of a `Pedigree`."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from cgpdg.core.errors import FileError, Notice, listing, notify
+from cgpdg.core.names import repeats
 from cgpdg.genetics.data_files import DataItem, ItemKind, marker_item, read_data_file
 from cgpdg.genetics.fields import FieldLine, PathLike, field_lines
 from cgpdg.genetics.makeped import before_makeped, is_after_makeped
@@ -36,7 +36,7 @@ def read_ped(path: PathLike, map_path: PathLike | None, data_path: PathLike | No
     else:
         items = _unnamed(lines)
     names = [*_ROLES, *(item.name for item in items if item.kind is not ItemKind.SKIPPED)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    if repeated := repeats(names):
         raise FileError(f"{data_path or map_path} would make two columns named {listing(repeated)}. Rename one.")
     width = len(_ROLES) + sum(item.width for item in items)
     source = data_path or map_path or "the first line"

@@ -43,8 +43,10 @@ def read_loci(loci: PathLike, phenotypes: PathLike | None = None, *, encoding: s
     frequencies: dict[str, dict[str, float]] = {}
     codes: dict[str, str] = {}
     for row in _records(loci, ("locus", "allele", "frequency"), encoding):
+        if row["allele"] in frequencies.setdefault(row["locus"], {}):
+            raise FileError(f"{loci} lists the allele {row['allele']!r} of {row['locus']!r} twice. Keep one row.")
         try:
-            frequencies.setdefault(row["locus"], {})[row["allele"]] = float(row["frequency"])
+            frequencies[row["locus"]][row["allele"]] = float(row["frequency"])
         except ValueError:
             raise FileError(f"{loci}: the allele {row['allele']!r} of {row['locus']!r} needs a frequency.") from None
         codes[row["locus"]] = row.get("chromosome") or codes.get(row["locus"], "")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from cgpdg.core.errors import FileError, ModelError, Notice, listing, notify
 from cgpdg.core.extras import require
 from cgpdg.core.files import read_text
-from cgpdg.core.names import unused_name
+from cgpdg.core.names import repeats, unused_name
 from cgpdg.genetics.newick import NUMBER, Clade, trees
 
 _SUPPORT = re.compile(rf"{NUMBER}(?:/{NUMBER})*")  # such as 0.98, or IQ-TREE's 95/100
@@ -79,7 +79,7 @@ def _checked(clades: Sequence[Clade]) -> list[Branch]:
     tips = [clade.name for clade in clades if clade.is_tip]
     if not all(tips):
         raise ModelError(f"Tip {[bool(tip) for tip in tips].index(False) + 1} of the tree has no name. Name each tip.")
-    if repeated := [name for name, count in Counter(tips).items() if count > 1]:
+    if repeated := repeats(tips):
         raise ModelError(f"More than one tip of the tree is named {listing(repeated)}. Give each its own name.")
     uses = Counter(clade.name for clade in clades)
     n_ancestors = 0

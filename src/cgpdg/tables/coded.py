@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from cgpdg.core.accuracy import Accuracy
+from cgpdg.core.arguments import check_option
 from cgpdg.core.arrays import Array, Bools, Floats, Ints
 from cgpdg.core.dates import day_number
 from cgpdg.core.errors import DataError, listing
@@ -102,7 +103,8 @@ class Coded:
             picked[:, len(rows) :] = blank
             return picked
 
-        codes, values = pick(self.codes, MISSING), pick(self.values, np.nan)
+        codes = pick(self.codes, MISSING)
+        values = pick(self.values, np.nan)
         intervals = {name: pick(ends, np.nan) for name, ends in self.intervals.items()}
         return replace(self, n_rows=len(rows), codes=codes, values=values, intervals=intervals)
 
@@ -185,10 +187,8 @@ def ends_for(variable: Continuous, cell: Between) -> tuple[float, float]:
 
 def usable(variables: Mapping[str, Variable], given: Given, unknown: str, extra: Extra) -> Given:
     """A case without its values that are no states, if those are `"missing"`, and the keys to `"ignore"`."""
-    if unknown not in ("error", "missing"):
-        raise DataError(f"unknown={unknown!r} is not an option. Use 'error' or 'missing'.")
-    if extra not in ("error", "ignore"):
-        raise DataError(f"extra={extra!r} is not an option. Use 'error' or 'ignore'.")
+    check_option("unknown", unknown, "error", "missing")
+    check_option("extra", extra, "error", "ignore")
 
     def is_usable(label: Any, cell: object) -> bool:
         if (variable := variables.get(str(label))) is None:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from cgpdg.core.arguments import check_option
 from cgpdg.core.arrays import Array, Ints
 from cgpdg.core.errors import CellError, DataError, Notice, listing, notify
 from cgpdg.core.evidence import Between, Likelihood, OneOf
@@ -61,8 +62,7 @@ class Table:
         unknown: Unknown = "error",
         expected: Collection[str] = (),
     ) -> None:
-        if unknown not in ("error", "missing"):
-            raise DataError(f"unknown={unknown!r} is not an option. Use 'error' or 'missing'.")
+        check_option("unknown", unknown, "error", "missing")
         self.frame = rows if isinstance(rows, Frame) else Frame(rows)
         self.variables = variables
         self.unknown = unknown
@@ -110,7 +110,8 @@ class Table:
 
     def widened(self, columns: Collection[Any]) -> Any:
         """The rows, with these columns in types that hold whatever could be imputed, so that parts stay alike."""
-        nowhere, fills = np.zeros(self.n_rows, bool), {}
+        nowhere = np.zeros(self.n_rows, bool)
+        fills = {}
         for name, column in self.columns.items():
             if column not in columns:
                 continue
@@ -146,12 +147,16 @@ class Table:
         }
 
     def _encode(self, columns: "Mapping[str, _Column]", start: int, stop: int) -> Coded:
-        coded, n_rows = Coded.blank(0, {name: self.variables[name] for name in columns}), stop - start
+        coded = Coded.blank(0, {name: self.variables[name] for name in columns})
+        n_rows = stop - start
         # Left unwritten, so that each thread is the first to touch its own columns.
         codes = np.empty((len(coded.discrete), padded(n_rows)), np.int32)
         values = np.empty((len(coded.continuous), padded(n_rows)))
-        codes[:, n_rows:], values[:, n_rows:] = MISSING, np.nan
-        coded.n_rows, coded.codes, coded.values = n_rows, codes, values
+        codes[:, n_rows:] = MISSING
+        values[:, n_rows:] = np.nan
+        coded.n_rows = n_rows
+        coded.codes = codes
+        coded.values = values
 
         def encode(name: str) -> _Vague | None:
             return columns[name].encode(start, coded.column(name))
@@ -179,7 +184,8 @@ def _unused(columns: list[Any], unmatched: Collection[str]) -> Notice:
 def matching_columns(columns: list[Any], names: list[str]) -> dict[str, Any]:
     """The column of each variable: by its exact name, or else by case and outer spaces, if that is unique."""
     exact = set(columns) & set(names)
-    matcher, found = Matcher(names), {name: name for name in columns if name in exact}
+    matcher = Matcher(names)
+    found = {name: name for name in columns if name in exact}
     for column in columns:
         position = None if column in exact else matcher.find(column)
         if position is None or names[position] in exact:
@@ -235,7 +241,8 @@ class _Column:
             positions, uniques = _groups(cells, out if self.is_discrete else None)
             exact, vague, strangers = self._meanings(uniques)
         else:
-            positions, (exact, vague, strangers) = cells, self._categories
+            positions = cells
+            (exact, vague, strangers) = self._categories
         if strangers:
             self._judge(strangers, positions, start)
         kept = (positions.copy(), vague) if vague else None
@@ -264,12 +271,15 @@ class _Column:
 
     def _meanings(self, uniques: list[Any]) -> _Meanings:
         blank = MISSING if self.is_discrete else np.nan
-        exact, vague, strangers = [blank], {}, {}
+        exact = [blank]
+        vague = {}
+        strangers = {}
         for i, cell in enumerate(uniques):
             try:
                 meaning = self._meaning(cell)
             except DataError:
-                meaning, strangers[i] = None, cell
+                meaning = None
+                strangers[i] = cell
             is_exact = isinstance(meaning, int | float)
             exact.append(meaning if is_exact else blank)
             if not is_exact and meaning is not None:
@@ -339,10 +349,8 @@ def categorical(cells: pa.Array) -> pa.Array:
 def _add_vague(coded: Coded, name: str, positions: Ints, meanings: dict[int, Any]) -> None:
     """Store a column's sets, likelihoods or intervals."""
     rows = np.flatnonzero(np.isin(positions, list(meanings)))
-    which, table = (
-        np.searchsorted(list(meanings), positions[rows]),
-        np.array(list(meanings.values()), np.float64),
-    )
+    which = np.searchsorted(list(meanings), positions[rows])
+    table = np.array(list(meanings.values()), np.float64)
     if name in coded.discrete:
         coded.column(name)[rows] = coded.add_soft(table)[which]
     else:

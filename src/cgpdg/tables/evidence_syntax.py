@@ -48,14 +48,14 @@ def read_quantity(text: str) -> float | Between:
     return Between(*ends)
 
 
-def phrase(value: Evidence) -> str:
+def evidence_text(value: Evidence) -> str:
     """Evidence in the words that `read_evidence` takes."""
     if isinstance(value, OneOf):
         return ",".join(map(str, value.states))
     if isinstance(value, Likelihood):
-        return ",".join(f"{state}:{phrase(weight)}" for state, weight in value.weights)
+        return ",".join(f"{state}:{evidence_text(weight)}" for state, weight in value.weights)
     if isinstance(value, Between):
-        return "..".join(phrase(end) if math.isfinite(end) else "" for end in (value.low, value.high))
+        return "..".join(evidence_text(end) if math.isfinite(end) else "" for end in (value.low, value.high))
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 

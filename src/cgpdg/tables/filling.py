@@ -42,7 +42,8 @@ def filled_pandas(cells: Any, where: Bools, values: Array | States) -> Any:
 
 def filled_arrow(cells: pa.Array | pa.ChunkedArray, where: Bools, values: Array | States) -> pa.Array:
     """An Arrow array, filled."""
-    kind, is_coded = cells.type, pa.types.is_dictionary(cells.type)
+    kind = cells.type
+    is_coded = pa.types.is_dictionary(cells.type)
     if is_text(kind):
         return _filled_text(cells, where, values)
     if is_coded and (known := _positions(values, (cells := whole(cells)).dictionary.to_pylist())) is not None:
@@ -88,16 +89,19 @@ def _put(codes: Ints, where: Bools, new: Ints) -> Ints:
 def _filled_text(cells: pa.Array | pa.ChunkedArray, where: Bools, values: Array | States) -> pa.Array:
     plain = whole(without_views(cells))
     if isinstance(values, States):
-        options, codes = pa.array(list(map(_text, values.options)), plain.type), values.codes
+        options = pa.array(list(map(_text, values.options)), plain.type)
+        codes = values.codes
     else:
-        options, codes = spelled_like(plain, values).cast(plain.type), np.arange(len(values))
+        options = spelled_like(plain, values).cast(plain.type)
+        codes = np.arange(len(values))
     index = _put(np.arange(len(cells)), where, len(cells) + codes.astype(np.intp))
     return pa.concat_arrays([plain, options]).take(index).cast(cells.type)
 
 
 def _widened(cells: Any, options: Array) -> tuple[Any, Any]:
     """The cells and the options, as pandas arrays of one type."""
-    dtype, kind = cells.dtype, getattr(cells.dtype, "pyarrow_dtype", None)
+    dtype = cells.dtype
+    kind = getattr(cells.dtype, "pyarrow_dtype", None)
     if kind is not None and pa.types.is_dictionary(kind):
         cells, dtype, kind = pd.array(cells.__arrow_array__().to_pandas()), None, None
     if options.dtype.kind == "M":

@@ -1,7 +1,6 @@
 """A user's table of any kind, seen as named columns, and new tables of the same kind."""
 
 import sys
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -14,10 +13,11 @@ import pyarrow.compute as pc
 from cgpdg.core.arrays import Array, Bools, Floats, Ints
 from cgpdg.core.dates import DIGITS, as_dates, as_digits
 from cgpdg.core.errors import DataError, listing
+from cgpdg.core.names import repeats
 from cgpdg.core.variables import Discrete, Variable
 from cgpdg.tables.arrow import codes_of, dictionary_array, is_text, whole, without_views
 from cgpdg.tables.filling import filled_arrow, filled_list, filled_pandas
-from cgpdg.tables.numerals import MISSING_MARKS, parsed
+from cgpdg.tables.numerals import EXACT, MISSING_MARKS, parsed
 
 _COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 _MASKED = pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray
@@ -29,13 +29,17 @@ class Frame:
     def __init__(self, rows: Any) -> None:
         self.rows = rows
         if isinstance(rows, Mapping):
-            names, self.n_rows = list(rows), _length_of_columns(rows)
+            names = list(rows)
+            self.n_rows = _length_of_columns(rows)
         elif isinstance(rows, pa.Table | pa.RecordBatch):
-            names, self.n_rows = rows.schema.names, rows.num_rows
+            names = rows.schema.names
+            self.n_rows = rows.num_rows
         elif isinstance(rows, pd.DataFrame):
-            names, self.n_rows = rows.columns.tolist(), len(rows)
+            names = rows.columns.tolist()
+            self.n_rows = len(rows)
         elif is_polars(rows, "DataFrame"):
-            names, self.n_rows = rows.columns, len(rows)
+            names = rows.columns
+            self.n_rows = len(rows)
         else:
             remedy = "Call its collect()" if hasattr(rows, "collect") else "To open a file, use cgpdg.read_table"
             raise DataError(
@@ -44,8 +48,7 @@ class Frame:
             )
         self.names: list[Any] = names
         if len(set(names)) < len(names):
-            repeated = [name for name, count in Counter(names).items() if count > 1]
-            raise DataError(f"More than one column is named {listing(repeated)}. Rename or drop the repeats.")
+            raise DataError(f"More than one column is named {listing(repeats(names))}. Rename or drop the repeats.")
 
     def cells(self, name: Any) -> Any:
         """A column as it is stored: a NumPy array, an Arrow array or a pandas `Categorical`."""
@@ -179,7 +182,7 @@ def column_of(variable: Variable, cells: Array) -> Any:
         return states_column(variable, cells)
     if variable.dates:
         return as_digits(cells).astype(np.int64) if variable.dates == DIGITS else as_dates(cells)
-    is_whole = variable.step and not variable.step % 1 and (np.abs(cells) < 2**53).all() and not (cells % 1).any()
+    is_whole = variable.step and not variable.step % 1 and (np.abs(cells) < EXACT).all() and not (cells % 1).any()
     return cells.astype(np.int64) if is_whole else cells
 
 

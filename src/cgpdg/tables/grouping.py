@@ -26,7 +26,8 @@ def group(cells: Any, out: Ints) -> Ints | None:
 
     The cells of a group are equal, though two groups may be too. `cells` is a NumPy or Arrow array.
     """
-    valid, skip = _NO_NULLS, 0
+    valid = _NO_NULLS
+    skip = 0
     if isinstance(cells, np.ndarray):
         # For Python objects these bytes are addresses, and a column mostly repeats the same few objects.
         wide = cells if cells.dtype.itemsize == 8 else cells.astype(np.float64)
@@ -38,9 +39,11 @@ def group(cells: Any, out: Ints) -> Ints | None:
         cells = cells.cast(pa.large_string())
     elif pa.types.is_boolean(cells.type):
         cells = cells.cast(pa.int8())
-    kind, buffers = cells.type, cells.buffers()
+    kind = cells.type
+    buffers = cells.buffers()
     if cells.null_count and buffers[0] is not None:
-        valid, skip = _read_only(buffers[0], np.uint8), cells.offset
+        valid = _read_only(buffers[0], np.uint8)
+        skip = cells.offset
     if pa.types.is_large_string(kind):
         offsets = _read_only(buffers[1], np.int64)[cells.offset : cells.offset + len(cells) + 1]
         text = buffers[2] if buffers[2] is not None and buffers[2].size >= 8 else bytes(buffers[2] or b"").ljust(8)
@@ -62,7 +65,8 @@ def _read_only(data: Any, dtype: type | str) -> Array:
 
 
 def _firsts(function: Any, *arguments: Any) -> Ints | None:
-    slots, keys = np.full(1 << _SLOT_BITS, -1, np.int16), np.empty((MOST_GROUPS, 3), np.uint64)
+    slots = np.full(1 << _SLOT_BITS, -1, np.int16)
+    keys = np.empty((MOST_GROUPS, 3), np.uint64)
     n_groups = function(*arguments, slots, keys)
     return keys[:n_groups, 2].astype(np.intp) if n_groups < MOST_GROUPS else None
 
@@ -85,16 +89,22 @@ def _number(first: np.uint64, second: np.uint64, row: int, slots: Array, keys: A
         if (keys[found, 0] ^ first) | (keys[found, 1] ^ second) == 0:
             return int(np.int64(found))
         slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
-    slots[slot], keys[n_groups, 0], keys[n_groups, 1], keys[n_groups, 2] = n_groups, first, second, row
+    slots[slot] = n_groups
+    keys[n_groups, 0] = first
+    keys[n_groups, 1] = second
+    keys[n_groups, 2] = row
     return n_groups
 
 
 @kernel
 def _group_words(words: Array, width: int, valid: Array, skip: int, out: Ints, slots: Array, keys: Array) -> int:
-    n_groups, has_second = 0, _ALL if width == 2 else np.uint64(0)
+    n_groups = 0
+    has_second = _ALL if width == 2 else np.uint64(0)
     for row in range(len(out)):
-        null, at = _null_mask(valid, skip, row), np.uint64(row * width)
-        first, second = words[at], words[at + np.uint64(width - 1)] & has_second
+        null = _null_mask(valid, skip, row)
+        at = np.uint64(row * width)
+        first = words[at]
+        second = words[at + np.uint64(width - 1)] & has_second
         out[row] = found = _number(first | null, second | null, row, slots, keys, n_groups)
         if found == n_groups:
             n_groups += 1
@@ -115,13 +125,15 @@ def _text_word(words: Array, start: int) -> np.uint64:
 def _group_text(words: Array, offsets: Ints, valid: Array, skip: int, out: Ints, slots: Array, keys: Array) -> int:
     n_groups = 0
     for row in range(len(out)):
-        null, start = _null_mask(valid, skip, row), offsets[row]
+        null = _null_mask(valid, skip, row)
+        start = offsets[row]
         length = np.uint64(offsets[row + 1] - start)
         if length < _LONG:
             first = _text_word(words, start) & _FILLED[length, 0]
             second = _text_word(words, start + 8) & _FILLED[length, 1] | length << np.uint64(56)
         else:  # a group of its own
-            first, second = np.uint64(row), _ALL - np.uint64(1)
+            first = np.uint64(row)
+            second = _ALL - np.uint64(1)
         out[row] = found = _number(first | null, second | null, row, slots, keys, n_groups)
         if found == n_groups:
             n_groups += 1

@@ -143,7 +143,8 @@ class _Row:
         ]
         if len(terms) > _MOST_LINES:
             terms[_MOST_LINES - 1 :] = [f"+ {len(terms) - _MOST_LINES + 1:,} more terms"]
-        intercept, std = block.intercepts[node, self.member], block.stds[node, self.member]
+        intercept = block.intercepts[node, self.member]
+        std = block.stds[node, self.member]
         first = style.number(intercept, std)
         if terms and len(first + terms[0]) < 16:
             first = f"{first} {terms.pop(0)}".removeprefix("0 + ")

@@ -210,7 +210,7 @@ class _Mean(_OfNetwork):
 
 class _Probability(_OfNetwork):
     def __init__(self, net: Network, event: Mapping[str, Any], given: Given) -> None:
-        from cgpdg.tables.evidence_syntax import phrase
+        from cgpdg.tables.evidence_syntax import evidence_text
 
         event = {known_name(label, net.variables): cell for label, cell in event.items()}
         for name, cell in event.items():
@@ -218,7 +218,7 @@ class _Probability(_OfNetwork):
                 raise DataError(
                     f"The target {name!r} is continuous. Give it a Between, or its name alone for its mean."
                 )
-        description = "P(" + ", ".join(f"{name}={phrase(cell)}" for name, cell in event.items()) + ")"
+        description = "P(" + ", ".join(f"{name}={evidence_text(cell)}" for name, cell in event.items()) + ")"
         super().__init__(description, net, list(event), given)
         self._cases = [encode_case(net.variables, cells) for cells in (self._given, self._given | event)]
 

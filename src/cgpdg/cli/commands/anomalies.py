@@ -27,7 +27,8 @@ def command(
 
     common.check_table_output(output, table)
     judge = None if model is None else common.open_joint_model(model)
-    source, parts = common.open_source(table, judge), list[pd.DataFrame]()
+    source = common.open_source(table, judge)
+    parts = list[pd.DataFrame]()
     # The table's own columns give way, so that scripts can rely on these names.
     names = {name: f"{name} (table)" for name in (source.unit, "score", "cells")}
 

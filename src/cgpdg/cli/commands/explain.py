@@ -25,24 +25,26 @@ def command(
 ) -> None:
     """Rank the evidence by its effect on a target, and the unobserved variables by what they would tell."""
     from cgpdg.analysis.explanation import rank_evidence, rank_unobserved
-    from cgpdg.tables.evidence_syntax import phrase
+    from cgpdg.tables.evidence_syntax import evidence_text
 
     joint = common.open_joint_model(model)
     if "=" in target and target not in joint.variables:
         raise DataError(f"{target!r} looks like evidence. Name the target first: cgpdg explain MODEL TARGET {target}")
-    name, given = variable_name(joint, target), parse_evidence(joint, evidence)
+    name = variable_name(joint, target)
+    given = parse_evidence(joint, evidence)
     candidates = listed_names(candidate, joint.variables) or None
     with progress("Ranking"):
-        effects, gains = rank_evidence(joint, name, given), rank_unobserved(joint, name, given, candidates)
+        effects = rank_evidence(joint, name, given)
+        gains = rank_unobserved(joint, name, given, candidates)
     if as_json:
         result = {
             "target": name,
             "evidence": [each._asdict() for each in effects],
             "unobserved": [{"name": gain.name, "bits": gain.bits if gain.bits < math.inf else None} for gain in gains],
         }
-        print(json.dumps(result, indent=2, default=phrase))
+        print(json.dumps(result, indent=2, default=evidence_text))
         return
-    found = [(f"{each.name}={phrase(each.value)}", each.effect, each.alone) for each in effects]
+    found = [(f"{each.name}={evidence_text(each.value)}", each.effect, each.alone) for each in effects]
     lines = [
         repr(joint.query(given)[name]),
         *_table(["Evidence", "Effect", "Alone"], found),

@@ -1,6 +1,5 @@
 """`cgpdg fit`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -31,7 +30,7 @@ def command(
     import cgpdg
     from cgpdg.tables.files import stream_source
 
-    is_arcs = structure.lstrip().startswith("[") and not Path(structure[:200]).is_file()
+    is_arcs = common.is_model_string(structure)
     model = cgpdg.DAG.from_model_string(structure) if is_arcs else common.open_joint_model(structure)
     learners.check_output(output, is_network=isinstance(model, cgpdg.DAG | cgpdg.Network))
     source = common.open_source(table, None if is_arcs else model)

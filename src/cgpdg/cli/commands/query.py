@@ -83,21 +83,23 @@ def command(
 
 def _interventions(model: Any, words: list[str]) -> dict[str, Any]:
     from cgpdg.core.evidence import Between, Likelihood, OneOf
-    from cgpdg.tables.evidence_syntax import phrase
+    from cgpdg.tables.evidence_syntax import evidence_text
 
     interventions: dict[str, Any] = parse_evidence(model, words)
     for name, value in interventions.items():
         if isinstance(value, OneOf | Between):
-            raise DataError(f"--do cannot set {name!r} to {phrase(value)}. Give one value, or each state's weight.")
+            raise DataError(
+                f"--do cannot set {name!r} to {evidence_text(value)}. Give one value, or each state's weight."
+            )
         if isinstance(value, Likelihood):
             interventions[name] = dict(value.weights)
     return interventions
 
 
 def _plain(value: Any) -> object:
-    from cgpdg.tables.evidence_syntax import phrase
+    from cgpdg.tables.evidence_syntax import evidence_text
 
-    return value if isinstance(value, str | int | float) else phrase(value)
+    return value if isinstance(value, str | int | float) else evidence_text(value)
 
 
 def _answer(answer: Any) -> dict[str, Any]:

@@ -34,7 +34,8 @@ def command(
             raise DataError("A sequence is drawn without evidence. Leave it out.")
         write_table(opened.sample(n, seed=seed), output)
         return
-    given, length = parse_evidence(opened, evidence), rows_at_once(len(opened.variables))
+    given = parse_evidence(opened, evidence)
+    length = rows_at_once(len(opened.variables))
 
     def frames() -> Iterator[Any]:
         with showing("Sampling", output, n) as update:

@@ -26,8 +26,7 @@ def command(
     """Say whether the graph alone makes X and Y independent. If not, show a trail and a set that would."""
     import cgpdg
 
-    is_string = model.strip().startswith("[") and model.strip().endswith("]")
-    graph = cgpdg.DAG.from_model_string(model) if is_string else common.open_model(model)
+    graph = cgpdg.DAG.from_model_string(model) if common.is_model_string(model) else common.open_model(model)
     if not isinstance(graph, cgpdg.DAG | cgpdg.Network | cgpdg.MarkovNetwork):
         raise DataError(f"Separation needs a Bayesian or Markov network, and {model} is a {type(graph).__name__}.")
     known = graph.nodes if isinstance(graph, cgpdg.DAG) else graph.variables
@@ -37,7 +36,8 @@ def command(
         result["separated"] = graph.separated(first, second, seen)
     else:
         dag = graph if isinstance(graph, cgpdg.DAG) else graph.dag
-        trail, separator = dag.active_trail(first, second, seen), dag.minimal_separator(first, second, known)
+        trail = dag.active_trail(first, second, seen)
+        separator = dag.minimal_separator(first, second, known)
         result["separated"] = trail is None
         result["active_trail"] = trail and {"nodes": trail.nodes, "text": str(trail)}
         result["minimal_separator"] = None if separator is None else [name for name in known if name in separator]

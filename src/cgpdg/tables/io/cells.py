@@ -93,13 +93,13 @@ class TextTable(OpenTable):
                 batch.block = None  # a table that is held needs only its cells
                 for i, column in enumerate(self._columns):
                     batch.numbers[column.name] = column.tally(batch.cells[i], batch.quoted[i], batch.start, as_typed)
-            remarks = [column.settle(as_typed) for column in self._columns]
-            remarks += settle([column.marks for column in self._columns]) if not self.variables else []
+            notices = [column.settle(as_typed) for column in self._columns]
+            notices += settle([column.marks for column in self._columns]) if not self.variables else []
         except CellError as error:
             raise self.located(error) from None
         self.gappy = {column.name for column in self._columns if column.has_gaps}
-        for remark in filter(None, remarks):
-            self._tell(remark)
+        for notice in filter(None, notices):
+            self._tell(notice)
 
     def values(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, pa.RecordBatch]]:
         for column in self._columns:
@@ -114,8 +114,8 @@ class TextTable(OpenTable):
             except CellError as error:
                 raise self.located(error) from None
             yield batch, pa.record_batch(columns, self.names)
-        if remark := taken_as_missing([column.marks for column in self._columns]):
-            self._tell(remark)
+        if notice := taken_as_missing([column.marks for column in self._columns]):
+            self._tell(notice)
 
     def refilled(self, batch: Batch, values: pa.RecordBatch, filled: pa.Table) -> pa.Table:
         """A batch's text, or a workbook's own cells, with new ones where `values` was `filled`."""

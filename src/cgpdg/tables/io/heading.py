@@ -33,7 +33,7 @@ def find_heading(records: list[Record], variables: Collection[str], header: bool
     if top is not None:
         return Heading(rows[top], True, top + 1, [])
     width = _usual_width(rows)
-    start = next((i for i, row in enumerate(rows) if not _is_remark(row, width)), 0)
+    start = next((i for i, row in enumerate(rows) if not _is_preamble(row, width)), 0)
     above = range(start, min(start + _MOST_ABOVE, len(rows)))
     # Titles and names of groups of columns look like headers too, but have fewer cells.
     named = [] if header is False else list(takewhile(lambda i: _could_be_header(rows[i], rows[i + 1 :]), above))
@@ -41,7 +41,8 @@ def find_heading(records: list[Record], variables: Collection[str], header: bool
     if named and not any(map(is_number, rows[min(named[-1] + 1, len(rows) - 1)])):  # rows of words look like headers
         top = next((i for i in named if 2 * _n_filled(rows[i]) + bool(rows[i][-1]) > max(width, 3)), top)
     if top is not None and len(named) < len(rows) - start and width > 1 and not any(rows[top][1:]):
-        start, top = top + 1, None
+        start = top + 1
+        top = None
     if top is None and header:
         top = start
     if top is None:
@@ -70,7 +71,7 @@ def _usual_width(rows: list[list[str]]) -> int:
     return max(widths, key=lambda width: (widths[width], width))
 
 
-def _is_remark(row: list[str], width: int) -> bool:
+def _is_preamble(row: list[str], width: int) -> bool:
     """Whether a row above the table is a title or a comment. Any other row of the wrong width is an error."""
     if row[0].startswith(("#", "sep=")) and (len(row) != width or row[0].startswith(("# ", "sep="))):
         return len(row) != width or (width > 1 and not any(row[1:]))

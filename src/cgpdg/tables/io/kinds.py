@@ -97,7 +97,7 @@ class TextColumn:
         return values
 
     def settle(self, as_typed: bool) -> str:
-        """Choose the type, and give any remark on it. A stray word among numbers is an error, if they are used."""
+        """Choose the type, and give any notice on it. A stray word among numbers is an error, if they are used."""
         words = self.marks.neighbours
         is_free = self._is_used and self._variable is None and not self._is_known_text
         is_continuous = isinstance(self._variable, Continuous) and not self._is_known_text

@@ -63,10 +63,10 @@ class Marks:
 
 
 def settle(columns: list[Marks]) -> list[str]:
-    """Decide the marks among words, from how the whole file writes its gaps. Gives a remark on each that is kept."""
+    """Decide the marks among words, from how the whole file writes its gaps. Gives a notice on each that is kept."""
     sure = {mark for column in columns if not column.is_text for mark in column.first_rows}
     has_other_gaps = bool(sure) or any(column.has_empty for column in columns)
-    remarks = []
+    notices = []
     for column in (column for column in columns if column.is_text and column.given is None):
         for (word, is_quoted), row in column.first_rows.items():
             is_bare = not is_quoted and (column.is_quoted or (word, True) in column.first_rows)
@@ -77,17 +77,17 @@ def settle(columns: list[Marks]) -> list[str]:
                 column.values.add((word, is_quoted))
                 if not blends_in:
                     reason = "it is quoted" if is_quoted else "the file marks its gaps otherwise"
-                    remarks.append(f"{word!r} is a value in column {column.name!r}, as {reason}. If not, {_REMEDY}.")
+                    notices.append(f"{word!r} is a value in column {column.name!r}, as {reason}. If not, {_REMEDY}.")
             elif blends_in:
                 others = listing(sorted(column.neighbours), 3)
                 raise CellError(
                     row, column.name, f"{word!r} could be a gap, or a value like {others}. To go on, {_REMEDY}."
                 )
-    return remarks
+    return notices
 
 
 def taken_as_missing(columns: list[Marks]) -> str:
-    """A remark that counts the words that were not kept, if there were any."""
+    """A notice that counts the words that were not kept, if there were any."""
     counts = [f"{n:,} of {word!r} in {column.name!r}" for column in columns for word, n in column.taken.items()]
     shown = ", ".join(counts[:12]) + ", and others" * (len(counts) > 12)
     return shown and f"these cells count as missing: {shown}. If they are values, {_REMEDY}."

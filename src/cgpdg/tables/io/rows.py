@@ -78,11 +78,11 @@ class RowFinder:
             self.tell("rows of bare separators were skipped. To keep such a row, write NA in a cell.")
         return np.flatnonzero(is_row & ~is_odd)
 
-    def tell(self, remark: str) -> None:
+    def tell(self, notice: str) -> None:
         """Give a notice about the file once, however often it is read."""
-        if remark not in self._told:
-            self._told.add(remark)
-            notify(Notice(f"{self._path}: {remark}"))
+        if notice not in self._told:
+            self._told.add(notice)
+            notify(Notice(f"{self._path}: {notice}"))
 
     def _head(self) -> tuple[list[Record], list[Bools]]:
         """The first records that are not blank, and which of their cells are quoted."""

@@ -1,7 +1,6 @@
 """An open table file, as batches of cells and of the values that they stand for."""
 
 import os
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from cgpdg.core.errors import CellError, DataError, FileError, listing, unknown
+from cgpdg.core.names import repeats
 from cgpdg.core.variables import Variable
 from cgpdg.tables.encoder import matching_columns
 
@@ -52,7 +52,7 @@ class OpenTable:
         self.path = path
         self.names = names
         self.gappy: set[str] = set()
-        if repeated := [name for name, n in Counter(names).items() if n > 1]:
+        if repeated := repeats(names):
             raise FileError(f"{path}: more than one column is named {listing(repeated)}. Rename or drop the repeats.")
         for name in set(hints.text).difference(names):
             raise unknown(name, "column", names, str(path))

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from cgpdg.core.errors import Error, FileError
 from cgpdg.core.extras import require
 from cgpdg.core.files import read_text
 from cgpdg.core.limits import check_memory
+from cgpdg.core.names import repeats
 from cgpdg.core.variables import Variable
 from cgpdg.tables.arrow import is_text, to_arrow, without_views
 from cgpdg.tables.io.source import Batch, Hints, OpenTable
@@ -107,7 +107,7 @@ def _json_columns(text: str, path: os.PathLike[str]) -> dict[str, list[Any]]:
 
     def record_of(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(record := dict(pairs)) < len(pairs):
-            repeated = Counter(name for name, _ in pairs).most_common(1)[0][0]
+            repeated = repeats(name for name, _ in pairs)[0]
             raise FileError(f"{path}: an object has the key {repeated!r} more than once. Rename or drop the repeats.")
         return record
 

@@ -20,7 +20,7 @@ from cgpdg.core.errors import FileError, Notice, listing, notify
 from cgpdg.core.limits import check_memory
 from cgpdg.tables.arrow import to_array
 from cgpdg.tables.io.scanner import TextBlock
-from cgpdg.tables.numerals import AMBIGUOUS, PLAIN
+from cgpdg.tables.numerals import AMBIGUOUS, EXACT, PLAIN
 
 _BYTES_PER_CELL = 100
 _BLOCK_CELLS = 1 << 19
@@ -89,7 +89,7 @@ class Workbook:
 
 
 def _plain(cell: object) -> object:
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < EXACT:
         return int(cell)
     return "" if isinstance(cell, CellError) else cell
 

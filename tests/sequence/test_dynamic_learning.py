@@ -116,6 +116,25 @@ def test_gaps_reach_the_maximum_of_a_direct_search():
     assert score(fitted) == pytest.approx(-best.fun, abs=1e-6)
 
 
+def test_a_std_whose_best_value_is_zero_gets_there_in_a_few_iterations():
+    rows = {"flow": 3 * np.random.default_rng(0).normal(size=300) + 10}
+    fitted = fit(local_level(), rows, fixed=LEVEL_STAYS)
+    best = optimize.minimize_scalar(lambda noise: -local_level(0, noise).log_prob(rows)[0], bounds=(1, 9))
+    assert score(fitted) == pytest.approx(-best.fun, abs=1e-3)
+    assert len(fitted.report.history) < 25
+
+
+@pytest.mark.parametrize("prior", [0, Prior(rows=20)])
+def test_leaps_end_where_plain_steps_do(prior):
+    rows = switching().sample(300, seed=0)[["y"]]
+    plain = switching((-1, 2))
+    with warnings.catch_warnings(action="ignore", category=Notice):
+        for _ in range(30):
+            plain = fit(plain, rows, fixed="first", prior=prior, max_iterations=2)
+    leapt = fit(switching((-1, 2)), rows, fixed="first", prior=prior, tolerance=1e-10)
+    assert_allclose(leapt.distributions["y"].intercept, plain.distributions["y"].intercept, atol=1e-3)
+
+
 def test_weights_count_as_copies_and_time_orders_the_rows():
     rows = switching().sample(30, seed=4, sequences=6).drop(columns="regime")
     rows["t"] = np.tile(np.arange(30), 6)

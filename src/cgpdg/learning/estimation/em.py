@@ -3,11 +3,12 @@
 import math
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from cgpdg.core.arguments import check_not_negative, whole_number
-from cgpdg.core.errors import Notice, notify
+from cgpdg.core.errors import ImpossibleEvidenceError, Notice, notify
 from cgpdg.inference.report import Report
 
 _P = TypeVar("_P")
@@ -16,8 +17,6 @@ _S = TypeVar("_S")
 Progress = Callable[[str], None]
 
 _TRIAL_ITERATIONS = 20  # enough for a good start to pull ahead of a poor one
-_REACH = 4.0  # in steps: that of a first leap, and how it grows with each success
-_FARTHEST = 4096.0
 
 
 @dataclass(frozen=True)
@@ -66,29 +65,23 @@ class EM:
         start: _P,
         expect: Callable[[_P], tuple[_S, float]],
         maximise: Callable[[_P, _S], _P],
-        leap: Callable[[_P, _P, _P, float], _P] | None = None,
+        leap: Callable[[_P, _S, _P], Iterable[_P]] | None = None,
     ) -> Fitted[_P, _S]:
         """Alternate the two steps. `expect` gives the statistics, and the objective per row with its penalties.
 
-        `leap` extrapolates three successive sets of parameters, by at most so many steps. Once a run has proved slow,
-        each iteration tries one, and keeps it if it does better.
+        `leap` proposes parameters further on than the M step's, given those before it, their statistics, and its own.
+        The first that gains more than the tolerance is taken, so a run converges only on a plain step.
         """
         parameters = start
         statistics, objective = expect(parameters)
         history = [objective]
         converged = False
-        reach = _REACH
         while not converged and len(history) <= self.max_iterations:
-            before = parameters
-            parameters = maximise(parameters, statistics)
-            statistics, objective = expect(parameters)
-            if leap and len(history) > _TRIAL_ITERATIONS:
-                far = leap(before, parameters, maximise(parameters, statistics), reach)
-                far = maximise(far, expect(far)[0])  # which brings it back within the estimators' bounds
-                found, value = expect(far)
-                reach = min(reach * _REACH, _FARTHEST) if value > objective else max(reach / _REACH**2, 1.0)
-                if value > objective:
-                    parameters, statistics, objective = far, found, value
+            plain = maximise(parameters, statistics)
+            leapt = leap and _first_above(
+                objective + (self.tolerance or 0.0), leap(parameters, statistics, plain), expect
+            )
+            parameters, statistics, objective = leapt or (plain, *expect(plain))
             converged = self.tolerance is not None and objective - history[-1] <= self.tolerance
             history.append(objective)
             if self.progress:
@@ -127,3 +120,15 @@ class EM:
         if not converged:
             cap = f"{self.max_iterations:,} iterations"
             notify(Notice(f"EM had not converged after {cap}. Raise max_iterations to go on."))
+
+
+def _first_above(
+    least: float, proposals: Iterable[_P], expect: Callable[[_P], tuple[_S, float]]
+) -> tuple[_P, _S, float] | None:
+    """The first proposal whose objective is above the `least`, with its statistics and that objective."""
+    for parameters in proposals:
+        with suppress(ImpossibleEvidenceError):  # as where a weight above 1 overflows in a long gap
+            statistics, objective = expect(parameters)
+            if objective > least:
+                return parameters, statistics, objective
+    return None

@@ -65,7 +65,10 @@ class SharedRegression:
 
     def estimate(self, moments: Moments, before: Regression) -> Regression:
         total = self.free.total(moments)
-        if self.intercepts[-1] + 1 == len(total.count) and self.weights.max(initial=_FIXED) + 1 == self.weights.size:
+        n_weights = self.weights.max(initial=_FIXED) + 1
+        if self.intercepts[0] == _FIXED and not n_weights:
+            found = before
+        elif self.intercepts[-1] + 1 == len(total.count) and n_weights == self.weights.size:
             found = self.free.estimate(moments, before)
         else:
             found = self._coefficients(total, before)

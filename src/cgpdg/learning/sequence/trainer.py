@@ -21,7 +21,7 @@ from cgpdg.learning.sequence.corpus import Corpus
 from cgpdg.learning.sequence.e_steps import EStep, e_step, with_numbers
 from cgpdg.learning.sequence.estimators import estimators_of, pooling
 from cgpdg.learning.sequence.freedom import Freedom
-from cgpdg.learning.sequence.leaps import leap
+from cgpdg.learning.sequence.leaps import Leaps
 from cgpdg.learning.sequence.parameter_sets import ParameterSet, Regressions
 from cgpdg.sequence import HMM, DynamicNetwork
 from cgpdg.sequence.template import Template
@@ -66,7 +66,8 @@ class SequenceTrainer:
         def maximise(numbers: Numbers, found: Expected) -> Numbers:
             return self._estimators.estimate(found.statistics, numbers)
 
-        return em.run(start, expect, maximise, None if is_plain else leap)
+        leaps = None if is_plain else Leaps(self._estimators, (em.tolerance or 0.0) * on.corpus.total_weight)
+        return em.run(start, expect, maximise, leaps)
 
     def rough_estimate(self, statistics: Tally, before: Numbers, extra_count: float) -> Numbers:
         """The M step, with an `extra_count` in each cell of each table."""

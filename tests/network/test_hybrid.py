@@ -338,6 +338,48 @@ def test_a_sum_over_a_count_finds_a_second_explanation_of_rare_evidence():
     assert net.query({"Reading": 24})["Count"].mean == pytest.approx(counts @ weights / weights.sum())
 
 
+def _total_or_noise(names, chance):
+    total = Gaussian(0, [0.3, 10], {name: [name == "A", 0] for name in names}, ["Broken", *names])
+    return Network(
+        dict.fromkeys(names, Poisson(3)) | {"Broken": Categorical([0, 1], [1 - chance, chance]), "Reading": total}
+    )
+
+
+@pytest.mark.parametrize("names", ["ABC", "CBA"])
+def test_several_unseen_counts_find_a_second_explanation(names):
+    counts = np.arange(100)
+    weights = stats.poisson.pmf(counts, 3) * (stats.norm.pdf(24, counts, 0.3) + 1e-12 * stats.norm.pdf(24, 0, 10))
+    posterior = _total_or_noise(names, 1e-12).query({"Reading": 24})
+    assert posterior["A"].mean == pytest.approx(counts @ weights / weights.sum())
+
+
+def test_counts_too_many_to_seek_a_second_explanation_are_refused():
+    with pytest.raises(TooLargeError, match="Observe some of them"):
+        _total_or_noise("ABCD", 1e-12).query({"Reading": 24})
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_a_second_explanation_in_the_long_tail_of_an_uncertain_rate(unit):
+    net = Network({
+        "X": Gaussian(0, 1),
+        "Count": Poisson(3, {"X": 1}, ["X"]),
+        "Scale": Categorical(["ones", "hundreds"], [0.999, 0.001]),
+        "Reading": Gaussian(0, unit, {"Count": [unit, 100 * unit]}, ["Scale", "Count"]),
+    })  # fmt: skip
+    x = np.linspace(-8, 8, 2001)
+    counts = np.arange(200)
+    prior = stats.poisson.pmf(counts[:, None], 3 * np.exp(x)) @ stats.norm.pdf(x)
+    weights = [0.999, 0.001] * (prior @ stats.norm.pdf(100, np.outer(counts, [1, 100])))
+    assert_allclose(net.query({"Reading": 100 * unit})["Scale"].probabilities, weights / weights.sum(), atol=1e-3)
+
+
+def test_rows_that_each_lack_another_count():
+    counts = dict.fromkeys("ABCDEF", Poisson(3))
+    net = Network(counts | {"Total": Gaussian(0, 0, dict.fromkeys(counts, 1), list(counts))})
+    rows = pd.DataFrame(np.where(np.eye(6), np.nan, 2.0), columns=list(counts)).assign(Total=15)
+    assert_allclose(net.impute(rows)[list(counts)], 2 + 3 * np.eye(6))
+
+
 def test_evidence_may_press_hard_against_a_sharp_threshold():
     net = Network(
         {

@@ -121,7 +121,7 @@ class FunctionGraph(Structure):
             with np.errstate(divide="ignore"):
                 functions.append(np.log(part.probabilities))
             if name in self._case.discrete:
-                functions[-1] += self._case.take(0 * states).log_likelihood(name, states)
+                functions[-1] += self._case.log_likelihood(name, states)
         return functions
 
     @cached_property

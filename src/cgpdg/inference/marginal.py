@@ -1,9 +1,11 @@
 """What a `ContinuousAnswer` needs of a posterior, whatever its form."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
-from cgpdg.core.arrays import Array, Floats
+import numpy as np
+
+from cgpdg.core.arrays import Array, Floats, Ints
 from cgpdg.inference.quadrature import Law
 
 
@@ -32,3 +34,10 @@ class Marginal(Protocol):
 
 Marginals = Callable[[], Iterator[Marginal]]
 """Gives the posteriors of one run of rows after another, each time that it is called."""
+
+
+def with_rows(runs: Iterable[Marginal]) -> Iterator[tuple[Marginal, Ints]]:
+    """Each of the posteriors of one run of rows after another, with the numbers of its rows."""
+    start = 0
+    for run in runs:
+        yield run, np.arange(start, start := start + run.shape[1])

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cgpdg.core.arrays import Array, Bools, Floats, Ints, places_within
+from cgpdg.core.arrays import Array, Bools, Floats, Ints
 from cgpdg.core.variables import Continuous, Discrete, Variable, with_flags
 from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE
-from cgpdg.inference.answer_layout import AnswerLayout, shares
+from cgpdg.inference.answer_layout import AnswerLayout
 from cgpdg.inference.coded_inference import Inference
 from cgpdg.inference.inward import InnerRows, given_numbers, inward, seen_draws
 from cgpdg.inference.scales import scales_of
 from cgpdg.inference.solver import NO_TARGETS, Solver
+from cgpdg.inference.split_rows import SplitRows
 from cgpdg.tables.coded import Coded
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class OutwardInference(Inference):
             given = given_numbers(coded, name)[terms.owners]
             self._rescale(terms.coded, name, given, found[LOG_EVIDENCE] > -np.inf, *found[layout.rows[name]])
         if is_split:
-            out[:, offset : offset + coded.n_rows] = _merged(layout, found, terms.owners)
+            SplitRows(found, terms.owners).write(layout, out[:, offset : offset + coded.n_rows])
 
     def modes(self, coded: Coded, variables: Mapping[str, Discrete]) -> Coded:
         terms = inward(self.scaled, coded)
@@ -90,14 +91,11 @@ class OutwardInference(Inference):
         """The names, and those of their flags."""
         return list(with_flags(self.named(names)))
 
-    def term_shares(self, terms: InnerRows) -> Floats:
-        """Each term's share of its row, which is 0 in an impossible one."""
+    def weighed(self, terms: InnerRows) -> SplitRows:
+        """With each term's share of its row."""
         found = self.inner.answers(terms.coded)
         found[LOG_EVIDENCE] += terms.log_factors
-        ranks = places_within(terms.owners)
-        table = np.full((ranks.max() + 1, FIRST_ANSWER, terms.owners[-1] + 1), -np.inf)
-        table[ranks, :, terms.owners] = found.T
-        return shares(table)[0][ranks, terms.owners]
+        return SplitRows(found, terms.owners)
 
     def is_linear(self, name: str, mean: Floats, variance: Floats) -> Bools:
         """Where the variable is its Gaussian, but for fine rounding, going by that Gaussian's moments."""
@@ -151,7 +149,9 @@ class _OutwardSolver(Solver):
         for some in runs(coded):
             terms = inward(outer.scaled, some)
             variable = outer.scaled.get(name, Continuous())
-            yield posteriors(outer.inner, terms, outer.term_shares(terms), name, variable, given_numbers(some, name))
+            yield posteriors(
+                outer.inner, terms, outer.weighed(terms).weights, name, variable, given_numbers(some, name)
+            )
 
     def covariance(self, case: Coded, names: Sequence[str]) -> tuple[Floats, Floats]:
         """The Gaussians' covariance, but that a variable which bends is integrated over, with the rest given it."""
@@ -160,7 +160,7 @@ class _OutwardSolver(Solver):
         means, variances = self.answers(case, layout)[FIRST_ANSWER:, 0].reshape(-1, 2).T
         terms = inward(outer.scaled, case)
         covariance = np.zeros((len(names), len(names)))
-        for term, share in enumerate(outer.term_shares(terms).tolist()):
+        for term, share in enumerate(outer.weighed(terms).weights.tolist()):
             if share > 0:
                 one = terms.coded.take(np.array([term]))
                 centre, within = outer.inner.solver(one, names).covariance(one, names)
@@ -179,29 +179,10 @@ class _OutwardSolver(Solver):
     def draw(self, coded: Coded, rows: Ints, names: Sequence[str], rng: np.random.Generator) -> dict[str, Array]:
         outer = self._outer
         terms = inward(outer.scaled, coded)
-        chosen = rows
-        if terms.coded.n_rows > coded.n_rows:
-            weights = outer.term_shares(terms)
-            ranks = places_within(terms.owners)
-            bounds = np.zeros((ranks.max() + 1, coded.n_rows))
-            bounds[ranks, terms.owners] = weights
-            bounds = bounds.cumsum(axis=0)[:, rows]
-            chosen = terms.owners.searchsorted(rows) + (rng.random(len(rows)) * bounds[-1] >= bounds[:-1]).sum(axis=0)
+        chosen = outer.weighed(terms).drawn(rows, rng) if terms.coded.n_rows > coded.n_rows else rows
         inner_names = outer.flagged(names)
         draws = outer.inner.solver_for_draws(terms.coded, inner_names).draw(terms.coded, chosen, inner_names, rng)
         return seen_draws(outer.named(names), draws, coded, rows)
-
-
-def _merged(layout: AnswerLayout, answers: Floats, owners: Ints) -> Floats:
-    """Each row's answers, from those of its terms."""
-    ranks = places_within(owners)
-    total = answers[:, ranks == 0]
-    for rank in range(1, ranks.max() + 1):
-        rows = owners[ranks == rank]
-        some = total[:, rows]
-        layout.merge(some, answers[:, ranks == rank])
-        total[:, rows] = some
-    return total
 
 
 def _with_states(coded: Coded, found: Coded, names: Collection[str]) -> Coded:
@@ -214,10 +195,7 @@ def _with_states(coded: Coded, found: Coded, names: Collection[str]) -> Coded:
 
 def _with_numbers(case: Coded, name: str, values: Floats) -> Coded:
     """One case many times over, each with another value for this variable."""
-    rows = case.take(np.zeros(len(values), np.intp))
+    rows = case.with_number(name).take(np.zeros(len(values), np.intp))
     rows.intervals.pop(name, None)
-    if name not in rows.continuous:
-        rows.continuous = {**rows.continuous, name: len(rows.values)}
-        rows.values = np.pad(rows.values, ((0, 1), (0, 0)), constant_values=np.nan)
     rows.column(name)[:] = values
     return rows

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -158,8 +159,7 @@ class Runner:
         """The rows in runs that are short enough to hold a number for every copy."""
         blocks = self.circuit.blocks.values()
         length = padded(1 + _SLICE_NUMBERS // max((block.intercepts.size for block in blocks), default=1))
-        for start in range(0, coded.n_rows, length):
-            yield start, coded.take(np.arange(start, min(start + length, coded.n_rows)))
+        return zip(count(0, length), coded.in_runs(length))
 
     def _circuit_for(self, coded: Coded) -> Circuit:
         """The circuit, with each block solved beforehand if all rows observe the same members of it."""

@@ -57,7 +57,7 @@ class Solver:
 
     def memberships(self, coded: Coded) -> Floats:
         """The posterior of the graphs, by graph and row."""
-        if len(self.runners) == 1:
+        if len(self.runners) < 2:
             return np.ones((1, coded.n_rows))
         terms = np.empty((len(self.runners), FIRST_ANSWER, padded(coded.n_rows)))
         for runner, log_weight, term in zip(self.runners, self.log_weights, terms, strict=True):

@@ -6,15 +6,14 @@ likelihood on the states, and its posterior is a mixture over them.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
 from cgpdg.core.arrays import Array, Floats, Ints
 from cgpdg.core.variables import Continuous, Discrete, Variable
 from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE, MATCHES
-from cgpdg.engine.layout import MISSING
 from cgpdg.inference.answer_layout import AnswerLayout
 from cgpdg.inference.coded_inference import Inference
 from cgpdg.inference.marginal import Marginal
@@ -152,24 +151,9 @@ class _StandInSolver(Solver):
     def weighed(self, coded: Coded) -> tuple[Coded, Floats]:
         """The rows with evidence on the stand-ins, and what their answers will lack."""
         seen = [stand_in for name, stand_in in self._stand_ins.items() if name in coded.continuous]
-        kept = {name: row for name, row in coded.continuous.items() if name in self.inner.variables}
-        discrete = {name: row for name, row in coded.discrete.items() if name in self.inner.variables}
-        codes = np.full((len(discrete) + len(seen), coded.codes.shape[1]), MISSING, np.int32)
-        codes[: len(discrete)] = coded.codes[list(discrete.values())]
+        labels = [stand_in.label for stand_in in seen]
         flags = [flag for stand_in in seen for flag in stand_in.flags]
-        values = np.full((len(kept) + len(flags), coded.values.shape[1]), np.nan)
-        values[: len(kept)] = coded.values[list(kept.values())]
-        into = Weighed(
-            replace(
-                coded,
-                discrete={name: row for row, name in enumerate([*discrete, *(stand_in.label for stand_in in seen)])},
-                continuous={name: row for row, name in enumerate([*kept, *flags])},
-                codes=codes,
-                values=values,
-                intervals={name: ends for name, ends in coded.intervals.items() if name in kept},
-            ),
-            len(seen),
-        )
+        into = Weighed(coded.only(self.inner.variables, labels, flags), len(seen))
         for stand_in in seen:
             stand_in.weigh(coded, into)
         return into.finished(), into.totals
@@ -191,9 +175,6 @@ class _StandInSolver(Solver):
             if (impossible := columns[LOG_EVIDENCE] == -np.inf).any():
                 columns[FIRST_ANSWER:, impossible] = np.nan
                 columns[MATCHES, impossible] = -np.inf
-
-    def memberships(self, coded: Coded) -> Floats:
-        return np.ones((1, coded.n_rows))
 
     def components(self, coded: Coded, name: str) -> Iterator[Marginal]:
         for _, some in self._slices(coded):
@@ -257,19 +238,7 @@ class _StandInSolver(Solver):
 
     def _slices(self, coded: Coded) -> Iterator[tuple[int, Coded]]:
         length = padded(1 + _NUMBERS_AT_ONCE // max(self._n_states, 1))
-        if coded.n_rows <= length:
-            yield 0, coded
-            return
-        for start in range(0, coded.n_rows, length):
-            codes = np.ascontiguousarray(coded.codes[:, start : start + length])
-            values = np.ascontiguousarray(coded.values[:, start : start + length])
-            intervals = {name: ends[:, start : start + length].copy() for name, ends in coded.intervals.items()}
-            yield (
-                start,
-                replace(
-                    coded, n_rows=min(length, coded.n_rows - start), codes=codes, values=values, intervals=intervals
-                ),
-            )
+        return zip(count(0, length), coded.in_runs(length) if coded.n_rows > length else [coded])
 
 
 def _mixed(stand_in: StandIn, coded: Coded, shares: Floats) -> tuple[Floats, Floats]:

@@ -16,7 +16,6 @@ from cgpdg.core.arrays import Floats
 from cgpdg.core.limits import has_room
 from cgpdg.core.variables import Discrete
 from cgpdg.engine.downward import LOG_EVIDENCE
-from cgpdg.engine.layout import MISSING
 from cgpdg.inference.runner import Runner
 from cgpdg.inference.solver import NO_TARGETS
 from cgpdg.network.compile.compiler import Compiler, UnderflowError
@@ -88,9 +87,7 @@ class SummedOut:
 
     def _log_tables(self) -> Iterator[LogTable]:
         for v in sorted(self._targets):
-            code = self._case.column(self._names[v])[0]
-            logs = np.zeros(self._sizes[v]) if code == MISSING else self._case.soft[-2 - code :][: self._sizes[v]]
-            yield LogTable((v,), logs)
+            yield LogTable((v,), self._case.log_likelihood(self._names[v], np.arange(self._sizes[v])))
         for scope, table, _ in self._plain:
             with np.errstate(divide="ignore"):
                 logs = np.log(table[tuple(self._seen.get(v, slice(None)) for v in scope)])

@@ -134,7 +134,7 @@ def likelihood_weighting(net: Network, given: Given = None, *, n: int = 100_000,
         matches += at_point
         logs += log_density
     for name in (name for name in case.discrete if case.column(name)[0] < MISSING):
-        logs += case.soft[columns[name] - 2 - case.column(name)[0]]
+        logs += case.log_likelihood(name, columns[name])
     draws = seen_draws(net.variables, columns, seen, np.zeros(n, np.intp))
     logs += log_factors
     for name, ends in seen.intervals.items():

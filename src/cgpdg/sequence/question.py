@@ -1,7 +1,6 @@
 """The arguments of a question about steps, checked against a model."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -159,7 +158,7 @@ class Question:
                 check_counts(coded, name, start)
         for name, variable in wanted.items():
             if name not in coded.discrete and name not in coded.continuous:
-                coded = _with_blank(coded, name, isinstance(variable, Discrete))
+                coded = coded.widened([name]) if isinstance(variable, Discrete) else coded.with_number(name)
         steps = Steps(coded)
         for path in self._paths:
             steps = steps.hinted(path.entries[start:], path.table)
@@ -197,13 +196,6 @@ def check_counts(coded: Coded, name: str, start: int) -> None:
     if (wrong := (values < 0) | (values > np.floor(values))).any():
         row = int(wrong.argmax())
         raise CellError(start + row, name, f"{values[row]:g} is not a count. Give a whole number that is 0 or more.")
-
-
-def _with_blank(coded: Coded, name: str, discrete: bool) -> Coded:
-    if discrete:
-        return coded.widened([name])
-    values = np.pad(coded.values, ((0, 1), (0, 0)), constant_values=np.nan)
-    return replace(coded, continuous=coded.continuous | {name: len(coded.continuous)}, values=values)
 
 
 def _matrix(log_likelihoods: ArrayLike, n_states: int) -> Floats:

@@ -1,7 +1,7 @@
 """The one encoding of evidence, for a single case and for a table."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Literal
@@ -114,8 +114,19 @@ class Coded:
 
     def in_runs(self, length: int) -> Iterator["Coded"]:
         """Copies of the rows, so many at a time."""
+
+        def pick(cells: Array, blank: float, start: int, n_rows: int) -> Array:
+            picked = np.empty((len(cells), padded(n_rows)), cells.dtype)
+            picked[:, :n_rows] = cells[:, start : start + n_rows]
+            picked[:, n_rows:] = blank
+            return picked
+
         for start in range(0, self.n_rows, length):
-            yield self.take(np.arange(start, min(start + length, self.n_rows)))
+            n_rows = min(length, self.n_rows - start)
+            codes = pick(self.codes, MISSING, start, n_rows)
+            values = pick(self.values, np.nan, start, n_rows)
+            intervals = {name: pick(ends, np.nan, start, n_rows) for name, ends in self.intervals.items()}
+            yield replace(self, n_rows=n_rows, codes=codes, values=values, intervals=intervals)
 
     def widened(self, names: list[str]) -> "Coded":
         """A copy that has a column for each of these discrete variables."""
@@ -123,11 +134,33 @@ class Coded:
         codes = np.pad(self.codes, ((0, len(new)), (0, 0)), constant_values=MISSING)
         return replace(self, discrete={name: i for i, name in enumerate([*self.discrete, *new])}, codes=codes)
 
+    def with_number(self, name: str) -> "Coded":
+        """The rows with a column for this continuous variable. They share their cells if they have one."""
+        if name in self.continuous:
+            return self
+        values = np.pad(self.values, ((0, 1), (0, 0)), constant_values=np.nan)
+        return replace(self, continuous=self.continuous | {name: len(self.values)}, values=values)
+
+    def only(self, names: Container[str], discrete: Sequence[str] = (), continuous: Sequence[str] = ()) -> "Coded":
+        """A copy with the evidence on these variables alone, and with blank columns for some more of each kind."""
+
+        def kept(rows: dict[str, int], cells: Array, new: Sequence[str], blank: float) -> tuple[dict[str, int], Array]:
+            old = {name: row for name, row in rows.items() if name in names}
+            picked = np.empty((len(old) + len(new), cells.shape[1]), cells.dtype)
+            picked[: len(old)] = cells[list(old.values())]
+            picked[len(old) :] = blank
+            return {name: row for row, name in enumerate([*old, *new])}, picked
+
+        states, codes = kept(self.discrete, self.codes, discrete, MISSING)
+        numbers, values = kept(self.continuous, self.values, continuous, np.nan)
+        intervals = {name: np.ascontiguousarray(ends) for name, ends in self.intervals.items() if name in names}
+        return Coded(self.n_rows, states, numbers, codes, values, self.soft, intervals, self.accuracy)
+
     def log_likelihood(self, name: str, states: Ints) -> Floats:
-        """The log weight that each row's cell gives to that row's entry of `states`."""
+        """The log weight that each row's cell gives to its entry of `states`, which broadcast with the rows."""
         codes = self.column(name)
         logs = np.where((codes == states) | (codes < 0), 0.0, -np.inf)
-        is_soft = codes < MISSING
+        is_soft = np.broadcast_to(codes < MISSING, logs.shape)
         logs[is_soft] = self.soft[(states - 2 - codes)[is_soft]]
         return logs
 

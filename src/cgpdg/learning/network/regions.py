@@ -70,20 +70,12 @@ class Region:
         """The rows in which one of the region's cells is not exact."""
         gaps = np.zeros(coded.n_rows, bool)
         for name in self.variables:
-            if name in coded.discrete:
-                gaps |= coded.column(name) < 0
-            else:
-                gaps |= np.isnan(coded.column(name)) if name in coded.continuous else True
+            gaps |= ~coded.exact(name)
         return gaps
 
     def cut(self, coded: Coded, rows: Ints) -> Coded:
         """The region's columns in some rows."""
-        discrete = [name for name in self.variables if name in coded.discrete]
-        continuous = [name for name in self.variables if name in coded.continuous]
-        codes = coded.codes[[coded.discrete[name] for name in discrete]]
-        values = coded.values[[coded.continuous[name] for name in continuous]]
-        places = ({name: i for i, name in enumerate(names)} for names in (discrete, continuous))
-        return Coded(coded.n_rows, next(places), next(places), codes, values, coded.soft).take(rows)
+        return coded.only(self.variables).take(rows)
 
     def incomplete_rows(self, coded: Coded, weights: Floats) -> list[Chunk]:
         """The rows that need inference, as one chunk or none."""

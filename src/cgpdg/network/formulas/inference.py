@@ -16,7 +16,6 @@ from cgpdg.distributions.expressions.tree import Number
 from cgpdg.distributions.formula import Formula
 from cgpdg.distributions.piecewise import Piecewise
 from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE, MATCHES
-from cgpdg.engine.layout import MISSING
 from cgpdg.inference.answer_layout import AnswerLayout
 from cgpdg.inference.coded_inference import Inference
 from cgpdg.inference.marginal import Marginal
@@ -102,9 +101,6 @@ class _FormulaSolver(Solver):
         """Whether a number of trials is a variable, in whose place a mean would be out of range."""
         draws = (draw for own in self._distributions.values() if isinstance(own, Formula) for draw in own.draws)
         return any(draw.law == "Binomial" and not isinstance(draw.arguments[0], Number) for draw in draws)
-
-    def memberships(self, coded: Coded) -> Floats:
-        return np.ones((1, coded.n_rows))
 
     def marginals(self, coded: Coded, layout: AnswerLayout, out: Floats, offset: int = 0) -> None:
         columns = out[:, offset : offset + coded.n_rows]
@@ -295,8 +291,7 @@ class _FormulaSolver(Solver):
         cells = [case.values[:, 0], *(ends[:, 0] for ends in case.intervals.values())]
         for name in case.discrete:
             states = np.arange(len(cast(Discrete, self._variables[name]).states))
-            is_soft = case.column(name)[0] < MISSING
-            cells.append(case.take(0 * states).log_likelihood(name, states) if is_soft else case.column(name))
+            cells.append(case.log_likelihood(name, states))
         names = (*case.discrete, *case.continuous, *case.intervals)
         return names, case.accuracy.tolerance, *(own.tobytes() for own in cells)
 

@@ -87,8 +87,7 @@ class _Splitter:
         program.whole.add(name)
         program.sizes[name] = len(kind.states)
         if name in case.discrete and (code := int(case.column(name)[0])) != MISSING:
-            states = np.arange(len(kind.states))
-            program.likelihoods[name] = case.take(0 * states).log_likelihood(name, states)
+            program.likelihoods[name] = case.log_likelihood(name, np.arange(len(kind.states)))
             if code >= 0:
                 self._meanings[name] = Number(float(code))
 

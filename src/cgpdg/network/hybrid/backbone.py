@@ -7,13 +7,16 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from cgpdg.core.arrays import Floats
 from cgpdg.core.variables import Discrete, Variable
 from cgpdg.distributions import Distribution, Gaussian
 from cgpdg.distributions.categorical import uniform
 from cgpdg.distributions.pointwise import Pointwise
+from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE, MATCHES
 from cgpdg.network.compile.factors import Factors
 from cgpdg.network.inference import FactorInference
 from cgpdg.network.structure.equivalence import reached
+from cgpdg.tables.coded import Coded
 
 Scope = tuple[str, ...]
 """Discrete variables, whose configurations are counted with the last changing fastest."""
@@ -59,6 +62,20 @@ class Backbone:
         """These variables, and all above them."""
         found = set(names)
         return found | reached(found, self.parents)
+
+    def ceilings(self, coded: Coded, names: Iterable[str]) -> Floats:
+        """The most that these variables' cells can add to each row's matches and log evidence, under any parents."""
+        ceilings = np.zeros((FIRST_ANSWER, coded.n_rows))
+        for name in names:
+            if size := self.sizes.get(name):
+                ceilings[LOG_EVIDENCE] += coded.log_likelihood(name, np.arange(size)[:, None]).max(axis=0)
+            elif isinstance(own := self.distributions[name], Gaussian):
+                narrowest = np.min(own.std)
+                kind, most = (
+                    (LOG_EVIDENCE, -math.log(narrowest * math.sqrt(2 * math.pi))) if narrowest else (MATCHES, 1)
+                )
+                ceilings[kind] += most * coded.exact(name)
+        return ceilings
 
     @cached_property
     def rank(self) -> dict[str, int]:

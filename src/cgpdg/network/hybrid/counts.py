@@ -1,55 +1,69 @@
-"""Summing over a count that is not seen, and has a child that matters or an interval: each value is a row."""
+"""Summing over a count that is not seen, and has a child that matters or an interval: each value is a row.
+
+A sum spans the count's prior, and grows while its ends have weight. That finds a posterior with one peak. Where there
+may be more, each of the nested sums spans so much of its prior that no likelihood could give weight to what is left.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from cgpdg.core.arrays import Floats, Ints
+from cgpdg.core.arrays import Floats, Ints, owned_ranges
 from cgpdg.core.errors import TooLargeError
-from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE, MATCHES
-from cgpdg.inference.answer_layout import AnswerLayout, shares
+from cgpdg.engine.downward import LOG_EVIDENCE, MATCHES
 from cgpdg.inference.blend import Blend
 from cgpdg.inference.integration.marginals import CountMarginal
-from cgpdg.inference.marginal import Marginal
+from cgpdg.inference.marginal import Marginal, with_rows
+from cgpdg.inference.split_rows import SplitRows
 from cgpdg.tables.coded import Coded
 
 MOST_TERMS = 400_000  # for one row, over all the counts that it leaves open
-_MOST_SPARE_TERMS = MOST_TERMS // 40  # a search for a second peak leaves room for one more count
 _FIRST_DEPTH = 18.0  # in nats: a normal's log falls by this at 6 standard deviations
-_GREATEST_DEPTH = 100.0  # densities in large units make any evidence seem rare
+_GREATEST_DEPTH = 100.0  # much evidence is always rare, and no sum could follow it
 _TAIL = 1e-3  # of the tolerance: what may lie beyond the values that are tried
-_MARGIN = 1e-9  # keeps a draw within its own row, whatever the rounding in a running sum
+_RARE_TAIL = 0.25  # the same for rare evidence, whose bound is far above the truth
 _ROUNDING = 1e-15
 _WIDEST_IMPOSSIBLE = 1000  # a row that is impossible at so many values around its prior's is taken to be impossible
 
-Answering = Callable[[Coded, int], Floats]
-"""The answers for some rows, of which so many stand for one."""
+
+class Nesting(NamedTuple):
+    """What the outermost sum asks of those inside it."""
+
+    terms: int = 1
+    """How many rows stand for one of the user's."""
+    depth: float | None = None
+    """Each sum leaves out about exp(-depth) of its prior. It is `None` outside any sum."""
+    follows_rates: bool = False
+    """Whether that holds in the long tail that an uncertain rate gives, and not only by the count's variance."""
 
 
 class CountPrior:
-    """A count in each row, given only the evidence above it: a mixture, each of whose components has one peak."""
+    """A count in each row, given no evidence below it: a mixture, each of whose components has one peak."""
 
-    def __init__(self, marginals: Iterable[Marginal], log_evidence: Floats) -> None:
-        self.log_evidence = log_evidence
-        self._components: list[tuple[CountMarginal, Ints, Floats]] = []
-        start = 0
-        for marginal in marginals:
-            rows = np.arange(start, start := start + marginal.shape[1])
-            self._components += _components(marginal, rows, np.zeros(len(rows)))
+    def __init__(self, marginals: Iterable[Marginal]) -> None:
+        self._components = [
+            own for run, rows in with_rows(marginals) for own in _components(run, rows, np.zeros(len(rows)))
+        ]
 
-    def span(self, depths: Floats) -> tuple[Floats, Floats]:
-        """Ends beyond which each component has about exp(-depth) of its row's mass, by Bernstein's inequality."""
+    def span(self, depths: Floats, follows_rates: bool) -> tuple[Floats, Floats]:
+        """Ends beyond which each component has about exp(-depth) of its row's mass."""
         low = np.full(len(depths), np.inf)
         high = np.zeros(len(depths))
         for component, rows, log_weights in self._components:
-            kept = np.flatnonzero(depths[rows] + log_weights > 0)
-            depth = depths[rows[kept]] + log_weights[kept]
-            reach = np.sqrt(2 * depth * component.variance[kept])
-            np.fmin.at(low, rows[kept], np.floor(component.mean[kept] - reach))
-            np.fmax.at(high, rows[kept], np.ceil(component.mean[kept] + reach + depth / 3))
+            depth = depths[rows] + log_weights
+            mean = component.mean
+            variance = component.variance
+            with np.errstate(all="ignore"):
+                reach = np.sqrt(2 * depth * variance)  # NaN in a component that is too light to matter
+                # Bernstein's bound, and one step of Newton's method from it to Bennett's.
+                rise = (depth + reach + depth / 3) / np.log1p((reach + depth / 3) / variance) - variance
+                if follows_rates:  # as if they were lognormal
+                    log_variance = np.log1p(np.maximum(variance - mean, 0.0) / mean**2)
+                    rise = np.fmax(rise, mean * np.expm1(np.sqrt(2 * depth * log_variance)) + depth / 3)
+            np.fmin.at(low, rows, np.floor(mean - reach))
+            np.fmax.at(high, rows, np.ceil(mean + rise))
         return np.minimum(low, high), high
 
 
@@ -63,90 +77,76 @@ def _components(marginal: Marginal, rows: Ints, log_weights: Floats) -> Iterator
 
 
 class CountSum:
-    """`coded` has a row for each value, `owners` the row that each came from, and `weights` its posterior there.
+    """For rows that do not see the count, `coded` has a row for each value, which `answer` answers as `inner` says."""
 
-    The range spans the `prior`, further if the other evidence is rare, and grows while its ends have weight.
-    """
-
-    def __init__(self, rows: Coded, name: str, prior: CountPrior, answer: Answering, terms: int) -> None:
-        self._rows = rows = _with_column(rows, name)
+    def __init__(
+        self,
+        rows: Coded,
+        name: str,
+        prior: CountPrior,
+        answer: Callable[[Coded, Nesting], Floats],
+        outer: Nesting,
+        ceilings: Floats | None,
+    ) -> None:
+        """With `ceilings`, it seeks every peak. They are the most that any values could make of each row's scores."""
+        self._rows = rows.with_number(name)
         self._name = name
-        values = rows.column(name)
-        ends = rows.intervals[name][:, : rows.n_rows] if name in rows.intervals else np.array([values, values])
-        least = np.where(np.isnan(values), np.fmax(np.ceil(ends[0]), 0.0), values)
-        most = np.where(np.isnan(values), np.fmin(np.floor(ends[1]), np.inf), values)
-        least[least > most] = most[least > most] = -1.0  # an interval that holds no count is impossible
-        least_depth = -math.log(rows.accuracy.tolerance)
-        first_depth = max(_FIRST_DEPTH, least_depth - math.log(_TAIL))
-        low, high = np.clip(prior.span(np.full(rows.n_rows, first_depth)), least, most)
-        self._sum(low, high, answer, terms)
-        # Rare evidence may have a second explanation, far out in the prior and past values that have no weight.
-        with np.errstate(invalid="ignore"):
-            depths = np.fmin(least_depth + prior.log_evidence - self._log_evidence, _GREATEST_DEPTH)
-        far_low, far_high = np.clip(prior.span(np.maximum(depths, first_depth)), least, most)
-        if (far_high - far_low > high - low).any() and (far_high - far_low + 1).max() * terms <= _MOST_SPARE_TERMS:
-            with suppress(TooLargeError):  # further counts may leave no room for it
-                self._sum(far_low, far_high, answer, terms)
-                low, high = far_low, far_high
-        while True:
-            widths = high - low + 1
-            below = self.weights[self._firsts] * widths * (low > least)
-            above = self.weights[self._firsts + widths.astype(np.intp) - 1] * widths * (high < most)
-            is_lost = (self._log_evidence == -np.inf) & (widths < _WIDEST_IMPOSSIBLE)
-            falls = (below > _TAIL * rows.accuracy.tolerance) | (is_lost & (low > least))
-            rises = (above > _TAIL * rows.accuracy.tolerance) | (is_lost & (high < most))
-            if not (falls | rises).any():
-                break
-            low = np.maximum(low - widths * falls, least)
-            high = np.minimum(high + widths * rises, most)
-            self._sum(low, high, answer, terms)
-        if (error := (below + above).max()) > _ROUNDING:
+        self._prior = prior
+        self._answer = answer
+        self._outer = outer
+        blank = np.full((2, rows.n_rows), np.nan)
+        ends = rows.intervals.get(name, blank)[:, : rows.n_rows]
+        self._least = np.fmax(np.ceil(ends[0]), 0.0)
+        self._most = np.fmin(np.floor(ends[1]), np.inf)
+        is_empty = self._least > self._most
+        self._least[is_empty] = self._most[is_empty] = -1.0  # which is impossible
+        tolerance = rows.accuracy.tolerance
+        depth = outer.depth or max(-math.log(_TAIL * tolerance), 0.0 if outer.follows_rates else _FIRST_DEPTH)
+        error = self._settle(np.full(rows.n_rows, depth), np.inf, -np.inf)
+        if ceilings is not None:
+            # What the spans leave out of the prior weighs more in the posterior, by at most this many nats.
+            with np.errstate(invalid="ignore"):
+                rarity = np.where(
+                    self.split.matches < ceilings[MATCHES], np.inf, ceilings[LOG_EVIDENCE] - self.split.log_evidence
+                )
+            rarity[self.split.log_evidence == -np.inf] = -np.inf
+            depths = np.maximum(np.minimum(rarity - math.log(_RARE_TAIL * tolerance), _GREATEST_DEPTH), depth)
+            if depths.max() > depth:
+                error = self._settle(depths, self._low, self._high)
+            error += math.exp(min((rarity - depths).max(), math.log(_RARE_TAIL * tolerance)))
+        if error > _ROUNDING:
             rows.accuracy.record(error, f"Summing over {name!r}", "observe it")
 
-    def answers(self, layout: AnswerLayout, out: Floats) -> None:
-        """Write each row's answers, given that `answer` was for this layout."""
-        values = np.where(self.weights > 0, self._answers, 0.0)
-        out[FIRST_ANSWER:] = np.add.reduceat(values[FIRST_ANSWER:] * self.weights, self._firsts, axis=1)
-        for row in layout.means:
-            out[row + 1] += np.add.reduceat(self.weights * (values[row] - out[row, self.owners]) ** 2, self._firsts)
-        out[MATCHES] = self._matches
-        out[LOG_EVIDENCE] = self._log_evidence
-        out[FIRST_ANSWER:, self._log_evidence == -np.inf] = np.nan
+    def _settle(self, depths: Floats, low: Floats | float, high: Floats | float) -> float:
+        """Sum over the prior and from `low` to `high`, and further while the ends have weight. Gives that weight."""
+        slight = _TAIL * self._rows.accuracy.tolerance
+        span = np.clip(self._prior.span(depths, self._outer.follows_rates), self._least, self._most)
+        self._low = np.minimum(span[0], low)
+        self._high = np.maximum(span[1], high)
+        while True:
+            widths = self._high - self._low + 1
+            self._sum(widths, float(depths.max()))
+            can_fall = self._low > self._least
+            can_rise = self._high < self._most
+            below = self.split.weights[self.split.firsts] * widths * can_fall
+            above = self.split.weights[self.split.firsts + widths.astype(np.intp) - 1] * widths * can_rise
+            is_lost = (self.split.log_evidence == -np.inf) & (widths < _WIDEST_IMPOSSIBLE)
+            falls = (below > slight) | (is_lost & can_fall)
+            rises = (above > slight) | (is_lost & can_rise)
+            if not (falls | rises).any():
+                return float((below + above).max())
+            self._low = np.maximum(self._low - widths * falls, self._least)
+            self._high = np.minimum(self._high + widths * rises, self._most)
 
-    def chosen(self, rows: Ints, rng: np.random.Generator) -> Ints:
-        """One value's row for each of these, drawn by their weights."""
-        bounds = self.weights.cumsum()
-        starts = np.append(0.0, bounds)[self._firsts]
-        totals = np.add.reduceat(self.weights, self._firsts)
-        levels = rng.uniform(_MARGIN, 1 - _MARGIN, len(rows))
-        return np.asarray(bounds.searchsorted(starts[rows] + totals[rows] * levels))
-
-    def _sum(self, low: Floats, high: Floats, answer: Answering, terms: int) -> None:
-        if (high - low + 1).max() * terms > MOST_TERMS:
+    def _sum(self, widths: Floats, depth: float) -> None:
+        if widths.max() * self._outer.terms > MOST_TERMS:
             raise TooLargeError(
                 f"Summing over the values of {self._name!r}, and of any other counts that are not seen, would pass "
                 f"{MOST_TERMS:,} terms. Observe some of them, or ask for an estimate with likelihood_weighting."
             )
-        widths = (high - low + 1).astype(np.intp)
-        owners = np.arange(len(widths)).repeat(widths)
-        firsts = widths.cumsum() - widths
-        steps = np.arange(len(owners)) - firsts[owners]
-        coded = self._rows.take(owners)
-        coded.intervals.pop(self._name, None)
-        coded.column(self._name)[:] = low[owners] + steps
-        self._answers = answer(coded, terms * int(widths.max()))  # if it fails, the last sum stands
-        self.terms = terms * int(widths.max())
-        self.owners = owners
-        self.coded = coded
-        self._firsts = firsts
-        dense = np.full((widths.max(), FIRST_ANSWER, len(widths)), -np.inf)
-        dense[steps, :, self.owners] = self._answers[:FIRST_ANSWER].T
-        weights, self._matches, self._log_evidence = shares(dense)
-        self.weights: Floats = weights[steps, self.owners]
-
-
-def _with_column(coded: Coded, name: str) -> Coded:
-    if name in coded.continuous:
-        return coded
-    values = np.pad(coded.values, ((0, 1), (0, 0)), constant_values=np.nan)
-    return replace(coded, continuous=coded.continuous | {name: len(coded.continuous)}, values=values)
+        owners, steps = owned_ranges(np.zeros(len(widths), np.intp), widths.astype(np.intp))
+        self.coded = self._rows.take(owners)
+        self.coded.intervals.pop(self._name, None)
+        self.coded.column(self._name)[:] = self._low[owners] + steps
+        self.inner = self._outer._replace(terms=self._outer.terms * int(widths.max()), depth=depth)
+        self.split = SplitRows(self._answer(self.coded, self.inner), owners)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +61,9 @@ class QuestionPlan:
         numbers = [name for name in nodes if name not in backbone.sizes and name not in self.seen]
         for name in (name for name in numbers if not isinstance(backbone.pointwise[name], Poisson)):
             raise TooLargeError(f"There is no integral over {name!r}. Observe it, or use likelihood_weighting.")
-        self.summed = next((name for name in numbers if name not in self._leaves), None)
+        self._vague = vague
+        self._counts = [name for name in numbers if name not in self._leaves]
+        self.summed = next(iter(self._counts), None)
         """The first count that must be summed over, before there are any clusters."""
         self.clusters = [] if self.summed else self._clusters(nodes)
 
@@ -74,9 +77,31 @@ class QuestionPlan:
         widths = [self._size(own) * (1 + len(own.members)) for own in self.clusters]
         return max(_NUMBERS_AT_ONCE // max(widths, default=1), 1)
 
-    def split(self, cluster: ClusterPlan) -> Bools | None:
-        """Whether each row sees the variable that most of them see, among those that widen a cluster in some."""
-        sees = [self._coded.exact(name) for name in (*cluster.scope, *cluster.unseen) if name in self._ever_seen]
+    @cached_property
+    def below_counts(self) -> set[str]:
+        """The counts that are summed over, and their needed descendants."""
+        below = set(self._counts)
+        for name in self._backbone.order:
+            if name in self.needed and not below.isdisjoint(self._backbone.parents[name]):
+                below.add(name)
+        return below
+
+    @property
+    def may_have_several_peaks(self) -> bool:
+        """Whether the counts' posterior may."""
+        return not self.below_counts.isdisjoint(self.informed) and self._mixes(self._backbone.ancestors(self.informed))
+
+    @property
+    def may_peak_at_far_rates(self) -> bool:
+        """Whether some count's rate may be uncertain, and their likelihood has several peaks."""
+        is_uncertain = any(set(self._backbone.continuous_parents(name)) - self.seen for name in self._counts)
+        return is_uncertain and self._mixes(self.below_counts.difference(self._counts))
+
+    def split(self) -> Bools | None:
+        """Whether each row sees the variable that most of them see, among those that are costly in the others."""
+        wide = self.too_wide
+        costly = (*wide.scope, *wide.unseen) if wide else self._counts[:1]
+        sees = [self._coded.exact(name) for name in costly if name in self._ever_seen]
         return max(sees, key=np.count_nonzero, default=None)
 
     def refusal(self, cluster: ClusterPlan) -> TooLargeError:
@@ -84,6 +109,13 @@ class QuestionPlan:
             f"The answer for {listing(cluster.nodes)} needs a sum over the {self._size(cluster):,} configurations of "
             f"{listing(cluster.scope)}, and the limit is {MOST_CONFIGURATIONS:,}. Observe some of those, or their "
             "continuous parents, or ask for an estimate with likelihood_weighting."
+        )
+
+    def _mixes(self, names: Collection[str]) -> bool:
+        """Whether one of these depends on a state that is not seen, or on several counts at once."""
+        families = (set(self._backbone.parents[name]) - self.seen for name in names)
+        return not self._vague.isdisjoint(names) or any(
+            not own.isdisjoint(self._backbone.sizes) or len(own & self.below_counts) > 1 for own in families
         )
 
     def _size(self, cluster: ClusterPlan) -> int:

@@ -1,19 +1,17 @@
 """One plan, run on some rows: the clusters' likelihoods go to the engine, and its posteriors weigh their answers."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
 from cgpdg.core.arrays import Array, Floats, Ints
 from cgpdg.core.errors import listing
 from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE
-from cgpdg.engine.layout import MISSING
 from cgpdg.inference.answer_layout import AnswerLayout
 from cgpdg.inference.blend import Share
 from cgpdg.inference.components import Components
 from cgpdg.inference.integration.marginals import LEAST_AIM
-from cgpdg.inference.marginal import Marginal
+from cgpdg.inference.marginal import with_rows
 from cgpdg.inference.runner import mixed_moments
 from cgpdg.network.hybrid.backbone import Backbone, Scope, selector
 from cgpdg.network.hybrid.block import ClusterBlock
@@ -72,7 +70,8 @@ class Propagation:
         """A continuous target's posterior."""
         n_rows = self._coded.n_rows
         if name in self._passed:
-            return list(in_runs(self._engine.solver(self._evidence, [name]).components(self._evidence, name), n_rows))
+            runs = self._engine.solver(self._evidence, [name]).components(self._evidence, name)
+            return [Share.of_entries(run, rows, np.ones(len(rows)), n_rows) for run, rows in with_rows(runs)]
         is_count = name in self._backbone.pointwise
         found = []
         is_seen = np.zeros(n_rows, bool)
@@ -153,9 +152,8 @@ class Propagation:
 
     def _run(self) -> None:
         coded = self._coded
-        kept = [name for name in (*coded.discrete, *coded.continuous) if name in self._backbone.ids]
         leaves = {name for own in self._clusters for name in own.plan.leaves}
-        evidence = only(coded, [name for name in kept if name not in leaves], [selector(s) for s in self._scopes])
+        evidence = coded.only(self._backbone.ids.keys() - leaves, [selector(s) for s in self._scopes])
         evidence.intervals = {name: ends for name, ends in evidence.intervals.items() if name not in self.homes}
         logs: dict[Scope, Floats] = {}
         for own in self._clusters:
@@ -207,28 +205,3 @@ class Propagation:
     def _record(self, error: float, clusters: Sequence[Cluster]) -> None:
         job = f"Integrating over {listing(name for own in clusters for name in own.plan.unseen)}"
         self._coded.accuracy.record(error, job, "observe some of those, or use likelihood_weighting")
-
-
-def only(coded: Coded, names: Collection[str], blanks: Sequence[str] = ()) -> Coded:
-    """A copy with the evidence on these variables alone, and with empty columns for some more discrete ones."""
-    discrete = [name for name in coded.discrete if name in names]
-    continuous = [name for name in coded.continuous if name in names]
-    codes = np.empty((len(discrete) + len(blanks), coded.codes.shape[1]), np.int32)
-    codes[: len(discrete)] = coded.codes[[coded.discrete[name] for name in discrete]]
-    codes[len(discrete) :] = MISSING
-    return replace(
-        coded,
-        discrete={name: row for row, name in enumerate([*discrete, *blanks])},
-        continuous={name: row for row, name in enumerate(continuous)},
-        codes=codes,
-        values=np.ascontiguousarray(coded.values[[coded.continuous[name] for name in continuous]]),
-        intervals={name: np.ascontiguousarray(ends) for name, ends in coded.intervals.items() if name in names},
-    )
-
-
-def in_runs(marginals: Iterator[Marginal], n_rows: int) -> Iterator[Share]:
-    """A share for each of the marginals of one run of rows after another."""
-    start = 0
-    for marginal in marginals:
-        rows = np.arange(start, start := start + marginal.shape[1])
-        yield Share.of_entries(marginal, rows, np.ones(len(rows)), n_rows)

@@ -9,41 +9,41 @@ import numpy as np
 from cgpdg.core.arrays import Array, Floats, Ints
 from cgpdg.core.errors import TooLargeError
 from cgpdg.core.variables import Continuous
-from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE
+from cgpdg.engine.downward import FIRST_ANSWER
 from cgpdg.engine.layout import WIDTH
 from cgpdg.inference.answer_layout import AnswerLayout
 from cgpdg.inference.blend import Share, blended
 from cgpdg.inference.marginal import Marginal
 from cgpdg.inference.quadrature import NEGLIGIBLE
-from cgpdg.inference.solver import Solver
+from cgpdg.inference.solver import NO_TARGETS, Solver
 from cgpdg.network.hybrid.backbone import Backbone
 from cgpdg.network.hybrid.block import ClusterBlock
-from cgpdg.network.hybrid.counts import MOST_TERMS, CountPrior, CountSum
+from cgpdg.network.hybrid.counts import MOST_TERMS, CountPrior, CountSum, Nesting
 from cgpdg.network.hybrid.plan import QuestionPlan
-from cgpdg.network.hybrid.propagation import Propagation, only
+from cgpdg.network.hybrid.propagation import Propagation
 from cgpdg.network.sampling import draw_forward
 from cgpdg.tables.coded import Coded, padded
 
 _COST_OF_A_NODE = 20_000  # in edges
 _ROWS_SUMMED_AT_ONCE = 256
 _ROWS_IN_A_MARGINAL = 4096
+_OUTERMOST = Nesting()
 
 
 class HybridSolver(Solver):
-    """It plans anew for each set of rows. `terms` of those stand for one row of the user's."""
+    """It plans anew for each set of rows."""
 
-    def __init__(self, backbone: Backbone, blocks: Callable[[tuple[str, ...]], ClusterBlock], terms: int = 1) -> None:
+    def __init__(
+        self, backbone: Backbone, blocks: Callable[[tuple[str, ...]], ClusterBlock], nesting: Nesting = _OUTERMOST
+    ) -> None:
         super().__init__([], [])
         self._backbone = backbone
         self._blocks = blocks
-        self._terms = terms
+        self._nesting = nesting
 
     @property
     def cost(self) -> float:
         return _COST_OF_A_NODE * len(self._backbone.pointwise)
-
-    def memberships(self, coded: Coded) -> Floats:
-        return np.ones((1, coded.n_rows))
 
     def marginals(self, coded: Coded, layout: AnswerLayout, out: Floats, offset: int = 0) -> None:
         out = out[:, offset : offset + coded.n_rows]
@@ -57,9 +57,9 @@ class HybridSolver(Solver):
                 self._in_groups(some, layout, groups, part)
             elif plan.summed:
                 try:
-                    self._summed(some, plan.summed, layout).answers(layout, part)
+                    self._summed(some, plan, layout).split.write(layout, part)
                 except TooLargeError:
-                    if len(names) < 2 or self._terms > 1:
+                    if len(names) < 2 or self._nesting.terms > 1:
                         raise
                     self._in_groups(some, layout, halves, part)
             else:
@@ -77,11 +77,11 @@ class HybridSolver(Solver):
         if not plan.summed:
             propagation = self.propagation(case, plan, names)
             return means, propagation.covariance(names, lambda rows: self.answers(rows, layout)[layout.means])
-        summed = self._summed(case, plan.summed, self._layout(()))
+        summed = self._summed(case, plan, NO_TARGETS)
         covariance = np.zeros((len(names), len(names)))
-        for row in np.flatnonzero(summed.weights > NEGLIGIBLE).tolist():
-            own, within = self._inner(summed.terms).covariance(summed.coded.take(np.array([row])), names)
-            covariance += summed.weights[row] * (within + np.outer(own - means, own - means))
+        for row in np.flatnonzero(summed.split.weights > NEGLIGIBLE).tolist():
+            own, within = self._inner(summed.inner).covariance(summed.coded.take(np.array([row])), names)
+            covariance += summed.split.weights[row] * (within + np.outer(own - means, own - means))
         return means, covariance
 
     def draw(self, coded: Coded, rows: Ints, names: Sequence[str], rng: np.random.Generator) -> dict[str, Array]:
@@ -97,8 +97,8 @@ class HybridSolver(Solver):
             if not len(inner):
                 continue
             if plan.summed:
-                summed = self._summed(some, plan.summed, self._layout(()))
-                part = self._inner(summed.terms).draw(summed.coded, summed.chosen(inner, rng), names, rng)
+                summed = self._summed(some, plan, NO_TARGETS)
+                part = self._inner(summed.inner).draw(summed.coded, summed.split.drawn(inner, rng), names, rng)
             else:
                 fixed = self.propagation(some, plan, ()).draws(inner, rng) if plan.needed else {}
                 order = [name for name in backbone.order if name in needed]
@@ -117,14 +117,14 @@ class HybridSolver(Solver):
     ) -> Iterator[tuple[Ints | slice, Coded, QuestionPlan]]:
         """Rows that can share a plan, in runs that fit the memory."""
         plan = QuestionPlan(self._backbone, coded, targets)
-        if (wide := plan.too_wide) and (sees := plan.split(wide)) is not None:
+        if (sees := plan.split()) is not None:
             for group in (np.flatnonzero(sees), np.flatnonzero(~sees)):
                 for rows, some, own in self._parts(coded.take(group), targets, may_be_wide):
                     yield group[rows], some, own
             return
-        if wide and not may_be_wide:
+        if (wide := plan.too_wide) and not may_be_wide:
             raise plan.refusal(wide)
-        length = min(_ROWS_SUMMED_AT_ONCE, 1 + MOST_TERMS // self._terms) if plan.summed else plan.rows_at_once
+        length = min(_ROWS_SUMMED_AT_ONCE, 1 + MOST_TERMS // self._nesting.terms) if plan.summed else plan.rows_at_once
         length = padded(length) if length > WIDTH else length
         if wide or coded.n_rows <= length:
             yield from [(slice(None), coded, plan)] * (coded.n_rows > 0)
@@ -154,9 +154,9 @@ class HybridSolver(Solver):
         found = []
         for rows, some, plan in self._parts(coded, [name]):
             if plan.summed:
-                summed = self._summed(some, plan.summed, self._layout([name]))
-                inner = self._inner(summed.terms).marginal(summed.coded, name)
-                own = [Share.of_entries(inner, summed.owners, summed.weights, some.n_rows)]
+                summed = self._summed(some, plan, NO_TARGETS)
+                inner = self._inner(summed.inner).marginal(summed.coded, name)
+                own = [Share.of_entries(inner, summed.split.owners, summed.split.weights, some.n_rows)]
             else:
                 own = self.propagation(some, plan, [name]).shares(name)
             for marginal, places, weights in own:
@@ -167,13 +167,23 @@ class HybridSolver(Solver):
         answers = partial(self.answers, coded, self._layout([name]))
         return blended(found, answers, None if is_count else coded.accuracy.tolerance)
 
-    def _summed(self, coded: Coded, name: str, layout: AnswerLayout) -> CountSum:
-        above = only(coded, self._backbone.ancestors([name]) - {name})
-        prior = CountPrior(self.components(above, name), self.answers(above, self._layout(()))[LOG_EVIDENCE])
-        return CountSum(coded, name, prior, lambda rows, terms: self._inner(terms).answers(rows, layout), self._terms)
+    def _summed(self, coded: Coded, plan: QuestionPlan, layout: AnswerLayout) -> CountSum:
+        assert plan.summed
+        above = coded.only(plan.informed - plan.below_counts)
+        ceilings = None
+        outer = self._nesting
+        if outer.depth is None and plan.may_have_several_peaks:
+            outer = Nesting(follows_rates=plan.may_peak_at_far_rates)
+            ceilings = self.answers(above) + self._backbone.ceilings(coded, plan.informed & plan.below_counts)
 
-    def _inner(self, terms: int) -> "HybridSolver":
-        return HybridSolver(self._backbone, self._blocks, terms)
+        def answer(rows: Coded, nesting: Nesting) -> Floats:
+            return self._inner(nesting).answers(rows, layout)
+
+        prior = CountPrior(self.components(above, plan.summed))
+        return CountSum(coded, plan.summed, prior, answer, outer, ceilings)
+
+    def _inner(self, nesting: Nesting) -> "HybridSolver":
+        return HybridSolver(self._backbone, self._blocks, nesting)
 
     def _layout(self, names: Sequence[str]) -> AnswerLayout:
         return AnswerLayout({name: self._backbone.variables[name] for name in names})

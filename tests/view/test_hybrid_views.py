@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
-from cgpdg import Network, Poisson
+from cgpdg import Network, Poisson, write_report
 from cgpdg.view.densities import Density
 from cgpdg.view.explorer.cases import Case
 from cgpdg.view.explorer.session import Session
@@ -16,6 +17,16 @@ NET = Network({**crop().distributions, "N": Poisson(1, {"C": 0.1}, ["C"])})
 def test_the_explorer_has_a_card_for_each_variable():
     beliefs = Session(NET, "").beliefs(Case(see={"B": ["0"], "C": ["4..6"]}))
     assert {card["name"] for card in beliefs["cards"]} == set(NET.variables)
+
+
+def test_the_explorer_and_the_report_give_the_error(explore, tmp_path):
+    page = explore(crop(), "#see.B=0")
+    expect(page.locator("#accuracy")).to_contain_text("integrated, with an error of at most about")
+    page.get_by_label("Value of P").fill("4")
+    page.keyboard.press("Enter")
+    expect(page.locator("#accuracy")).to_be_hidden()
+    write_report(crop(), tmp_path / "report.html", given={"B": 0})
+    assert "with an error of at most about" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_pictures_hold_all_of_the_probability():

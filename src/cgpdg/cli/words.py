@@ -1,12 +1,14 @@
-"""The names and the evidence that a command's words stand for."""
+"""The names and the evidence that a command's words stand for, and the words for them."""
 
-from collections.abc import Collection, Iterable
+import math
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from cgpdg.core.errors import DataError, unknown
 
 if TYPE_CHECKING:
     from cgpdg.core.evidence import Evidence
+    from cgpdg.core.variables import Continuous
 
 
 def listed_names(words: Iterable[str] | None, known: Collection[str], kind: str = "variable") -> list[str]:
@@ -57,3 +59,30 @@ def parse_evidence(model: Any, words: Iterable[str] | None) -> "dict[str, Eviden
             hint = " Put a space between two pieces of evidence." if "=" in value.partition(",")[2] else ""
             raise DataError(f"Variable {name!r}: {error}{hint}") from None
     return given
+
+
+def plain_evidence(model: Any, given: "Mapping[str, Evidence]") -> dict[str, Any]:
+    """Evidence for JSON: a state or a number as it is, and anything else as it is typed."""
+    from cgpdg.core.variables import State, has_dates
+    from cgpdg.tables.evidence_syntax import evidence_text
+
+    return {
+        name: value
+        if isinstance(value, State) and not has_dates(model.variables[name])
+        else evidence_text(model.variables[name], value)
+        for name, value in given.items()
+    }
+
+
+def continuous_text(variable: "Continuous") -> str:
+    """A continuous variable's kind, bounds and step."""
+    from cgpdg.core.dates import date_text
+
+    kind = "continuous" if not variable.dates else "dates" if variable.step else "dates and times"
+    words = [kind]
+    for word, end in (("from", variable.low), ("up to", variable.high)):
+        if math.isfinite(end):
+            words += [word, date_text(end, variable.step) if variable.dates else f"{end:.10g}"]
+    if variable.step and not variable.dates:
+        words.append(f"in steps of {variable.step:g}")
+    return " ".join(words)

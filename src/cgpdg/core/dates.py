@@ -69,3 +69,9 @@ def date_text(days: float, step: float) -> str:
     """One date in ISO's form, with its time unless the `step` is a day or more."""
     moment = as_dates(np.round(days) if step >= 1 else days)
     return str(moment.astype("datetime64[D]" if step >= 1 else "datetime64[s]")).replace("T", " ")
+
+
+def given_date_text(number: float) -> str:
+    """A date that was given as a number, with its time only if it has one."""
+    days = day_number(number)
+    return date_text(days, step=0 if days % 1 else 1)

@@ -173,6 +173,11 @@ class Continuous:
 Variable = Discrete | Continuous
 
 
+def has_dates(variable: Variable | None) -> bool:
+    """Whether a variable's numbers stand for dates."""
+    return isinstance(variable, Continuous) and variable.dates is not None
+
+
 def with_flags(variables: Mapping[str, Variable]) -> dict[str, Variable]:
     """The variables, with each one's flag just before it."""
     inner: dict[str, Variable] = {}

@@ -15,7 +15,7 @@ from cgpdg.core.display import Displayed
 from cgpdg.core.errors import DataError, TooLargeError
 from cgpdg.core.evidence import Evidence, Given
 from cgpdg.core.limits import Bounded, bounded, check_memory
-from cgpdg.core.variables import Discrete, State, known_name
+from cgpdg.core.variables import Discrete, State, Variable, known_name
 from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE
 from cgpdg.inference.answer_layout import AnswerLayout
 from cgpdg.inference.answers import ContinuousAnswer, DiscreteAnswer
@@ -69,6 +69,11 @@ class Posterior(Bounded, Displayed, Mapping[str, Any]):
     def given(self) -> Mapping[str, Evidence]:
         """The evidence."""
         return {str(name): cell for name, cell in self._given.items()}
+
+    @property
+    def variables(self) -> Mapping[str, Variable]:
+        """What each answer is about."""
+        return self._model.inference.variables
 
     @property
     def error(self) -> float:

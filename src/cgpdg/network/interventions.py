@@ -11,7 +11,7 @@ from cgpdg.core.variables import Continuous, Discrete, State, Variable, check_pl
 from cgpdg.distributions import Categorical, Distribution, Gaussian
 from cgpdg.distributions.checks import finite
 from cgpdg.inference.inward import inner_cells
-from cgpdg.tables.coded import number
+from cgpdg.tables.coded import number_for
 
 Intervention = State | Mapping[State, float] | Distribution
 
@@ -48,7 +48,7 @@ def imposed(name: str, variable: Variable, intervention: Intervention) -> Distri
     if isinstance(intervention, Distribution):
         return intervention
     try:
-        return Gaussian(number(intervention), 0)
+        return Gaussian(number_for(variable, intervention), 0, support=Continuous(dates=variable.dates))
     except DataError:
         raise DataError(f"{place} is {intervention!r}. Give a finite number or a Gaussian.") from None
 

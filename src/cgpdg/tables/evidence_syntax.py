@@ -3,10 +3,10 @@
 import math
 import re
 
-from cgpdg.core.dates import day_number
+from cgpdg.core.dates import day_number, given_date_text
 from cgpdg.core.errors import DataError
 from cgpdg.core.evidence import Between, Evidence, Likelihood, OneOf
-from cgpdg.core.variables import Discrete, State, Variable
+from cgpdg.core.variables import Discrete, State, Variable, has_dates
 from cgpdg.tables.coded import number
 
 _BOUND = re.compile(r"(?:(>=?|≥)|<=?|≤)(.*)")
@@ -19,17 +19,20 @@ def read_evidence(variable: Variable, text: str) -> Evidence:
     """The meaning of `a`, `a,b` (a set), `a:0.9,b:0.2` (a likelihood), `3.5` or an interval."""
     if isinstance(variable, Discrete):
         return _states(variable, text)
-    return read_quantity(_with_days(text, variable.dates) if variable.dates else text)
+    return _quantity(_with_days(text, variable.dates) if variable.dates else text)
 
 
 def _with_days(text: str, form: str) -> str:
     """The same evidence, with each date as its number of days."""
     sign, ends = _SIGN.fullmatch(text.strip()).groups()  # type: ignore[union-attr]
     cells = (float(end) if _DAYS.fullmatch(end) else end for end in map(str.strip, ends.split("..")))
-    return sign + "..".join("" if cell == "" else repr(day_number(cell, form)) for cell in cells)
+    days = [None if cell == "" else day_number(cell, form) for cell in cells]
+    if len(days) == 2 and None not in days and days[0] >= days[1]:  # type: ignore[operator]
+        raise DataError(f"{text!r} is not an interval. Give two dates, the earlier first.")
+    return sign + "..".join("" if day is None else repr(day) for day in days)
 
 
-def read_quantity(text: str) -> float | Between:
+def _quantity(text: str) -> float | Between:
     """A number, or an interval: `1..5`, `..5`, `1..`, `>1` or `<5`."""
     plain = text.translate(_MINUS_SIGNS).strip()
     low, dots, high = (part.strip() for part in plain.partition(".."))
@@ -48,15 +51,17 @@ def read_quantity(text: str) -> float | Between:
     return Between(*ends)
 
 
-def evidence_text(value: Evidence) -> str:
+def evidence_text(variable: Variable, value: Evidence) -> str:
     """Evidence in the words that `read_evidence` takes."""
     if isinstance(value, OneOf):
         return ",".join(map(str, value.states))
     if isinstance(value, Likelihood):
-        return ",".join(f"{state}:{evidence_text(weight)}" for state, weight in value.weights)
+        return ",".join(f"{state}:{evidence_text(variable, weight)}" for state, weight in value.weights)
     if isinstance(value, Between):
-        return "..".join(evidence_text(end) if math.isfinite(end) else "" for end in (value.low, value.high))
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+        return "..".join(evidence_text(variable, end) if math.isfinite(end) else "" for end in (value.low, value.high))
+    if isinstance(value, float):
+        return given_date_text(value) if has_dates(variable) else str(value).removesuffix(".0")
+    return str(value)
 
 
 def _states(variable: Discrete, text: str) -> Evidence:
@@ -68,7 +73,7 @@ def _states(variable: Discrete, text: str) -> Evidence:
         return state(text)
     # A learner takes a column of few numbers as discrete, which its user need not know.
     numbered = [each for each in variable.states if not isinstance(each, str | bool)]
-    if ".." in text and len(numbered) == len(variable.states) and isinstance(ends := read_quantity(text), Between):
+    if ".." in text and len(numbered) == len(variable.states) and isinstance(ends := _quantity(text), Between):
         if inside := [each for each in numbered if ends.low <= each <= ends.high]:
             return OneOf(*inside)
         return state(text)  # which names the states

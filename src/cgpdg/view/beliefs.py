@@ -81,11 +81,20 @@ class Beliefs:
         digits, carry = f"{10**fraction:.2e}".split("e")
         return label, f"{digits} × 10" + str(int(exponent) + int(carry)).translate(_SUPERSCRIPTS)
 
+    def accuracy(self) -> str:
+        """A sentence on the error of the answers that have been asked for, unless they are exact."""
+        if not (error := self._error()):
+            return ""
+        return f"These answers are integrated, with an error of at most about {error:.1g} in any probability."
+
+    def _error(self) -> float:
+        return self.posterior.error
+
     def _movement(self, baseline: "Beliefs", name: str) -> Movement:
         before, now = baseline.posterior[name], self.posterior[name]
         if isinstance(now, DiscreteAnswer):
             state = int(np.argmax(now.probabilities - before.probabilities))
             texts = (style.percent(answer.probabilities[state]) for answer in (before, now))
             return Movement(name, shift(before, now), str(now.states[state]), *texts)
-        texts = (style.number(answer.mean, before.std) for answer in (before, now))
+        texts = (style.quantity(answer.mean, answer.variable, before.std) for answer in (before, now))
         return Movement(name, self.density(name).distance(baseline.density(name)), "mean", *texts)

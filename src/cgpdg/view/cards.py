@@ -6,6 +6,7 @@ import numpy as np
 
 from cgpdg.core.arrays import Floats
 from cgpdg.core.dates import date_text
+from cgpdg.core.variables import Continuous
 from cgpdg.inference.answers import Answer, ContinuousAnswer, DiscreteAnswer
 from cgpdg.view import style
 from cgpdg.view.densities import Curve, Density, shared_range
@@ -41,12 +42,7 @@ def answer_card(answer: Answer, prior: Answer | None = None, *, observed: bool =
     low, high = shared_range(*densities)
     curves = [density.curve(low, high) for density in densities]
     picture = sparkline(
-        answer.name,
-        curves,
-        low,
-        high,
-        style.OBSERVED if observed else style.CONTINUOUS,
-        dates=bool(answer.variable.dates),
+        answer.name, answer.variable, curves, low, high, style.OBSERVED if observed else style.CONTINUOUS
     )
     lines = [caption(style.moments(answer.mean, answer.std, answer.variable))]
     if isinstance(prior, ContinuousAnswer):
@@ -62,7 +58,7 @@ def caption(words: str) -> Html:
 def bars(states: Sequence[object], probabilities: Floats, before: Floats | None, colour: str) -> list[str]:
     """A bar for each of the states that are likeliest, now or before."""
     weights = probabilities if before is None else np.maximum(probabilities, before)
-    shown = np.sort(np.argsort(-weights, kind="stable")[:_MOST_BARS])
+    shown = style.largest(weights, _MOST_BARS)
     rows = [bar(states[i], probabilities[i], colour, None if before is None else before[i]) for i in shown]
     return [*rows, more(len(states) - len(shown))]
 
@@ -80,7 +76,7 @@ def bar(state: object, probability: float, colour: str, before: float | None = N
     return tag("div", label, tag("span", *figures, css="white-space:nowrap"), css=css)
 
 
-def sparkline(name: str, curves: Sequence[Curve], low: float, high: float, colour: str, dates: bool = False) -> Html:
+def sparkline(name: str, variable: Continuous, curves: Sequence[Curve], low: float, high: float, colour: str) -> Html:
     """Densities on one axis, with its ends. The last is in colour, and any before it are grey."""
     top = max(curve.top for curve in curves) or 1.0
 
@@ -96,7 +92,7 @@ def sparkline(name: str, curves: Sequence[Curve], low: float, high: float, colou
         )
 
     shapes = [*(drawn(curve, style.LINE) for curve in curves[:-1]), drawn(curves[-1], colour)]
-    ends = [date_text(end, 1) if dates else style.number(end, high - low, 2) for end in (low, high)]
+    ends = [date_text(end, 1) if variable.dates else style.number(end, high - low, 2) for end in (low, high)]
     return figure(f"The distribution of {name}", shapes, _HEIGHT, ends)
 
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 MOST_PANELS = 24
 _MOST_BARS = 8
 _MOST_COLUMNS = 4
-_MOST_STEPS = 2000  # more would share pixels
+MOST_STEPS = 2000  # more would share pixels
 
 
 def draw_posterior(posterior: Posterior, names: Sequence[str], note: str = "") -> Chart:
@@ -35,7 +35,7 @@ def draw_posterior(posterior: Posterior, names: Sequence[str], note: str = "") -
     prior = posterior.prior() if seen else None
     n_columns = math.ceil(len(names) / math.ceil(len(names) / (3 if len(names) <= 9 else _MOST_COLUMNS)))
     n_rows = math.ceil(len(names) / n_columns)
-    title = f"Given {style.findings(seen, n_columns + 1)}" if seen else "With no evidence"
+    title = f"Given {style.findings(seen, posterior.variables, n_columns + 1)}" if seen else "With no evidence"
     figure = new_figure(max(3.1 * n_columns, 4.5), 1.75 * n_rows + 0.7, title + note)
     for position, name in enumerate(names, 1):
         axes = plain_axes(figure.add_subplot(n_rows, n_columns, position))
@@ -56,7 +56,7 @@ def draw_posterior(posterior: Posterior, names: Sequence[str], note: str = "") -
 def _bars(axes: "Axes", answer: DiscreteAnswer, before: DiscreteAnswer | None, colour: str) -> None:
     n_states = len(answer.states)
     n_shown = n_states if n_states <= _MOST_BARS else _MOST_BARS - 1
-    shown = np.sort(np.argsort(-answer.probabilities, kind="stable")[:n_shown])
+    shown = style.largest(answer.probabilities, n_shown)
     labels = [plain_text(answer.states[state], 18) for state in shown]
     labels += [f"{n_states - n_shown:,} others"] * (n_shown < n_states)
 
@@ -108,7 +108,7 @@ def draw_sequence(decoding: Decoding, columns: Mapping[str, tuple[Variable, Arra
     codes = decoding.by_step
     n_columns = len(columns)
     columns = dict(list(columns.items())[:_MOST_COLUMNS])
-    n_steps = min(len(codes), _MOST_STEPS)
+    n_steps = min(len(codes), MOST_STEPS)
     if not n_steps:
         raise DataError("The sequence has no steps. Give one with at least one row.")
     title = "The likeliest path" + f": the first {n_steps:,} of {len(codes):,} steps" * (n_steps < len(codes))
@@ -120,7 +120,7 @@ def draw_sequence(decoding: Decoding, columns: Mapping[str, tuple[Variable, Arra
     ]
     codes = codes[:n_steps]
     steps = np.arange(n_steps)
-    colours = np.array([*(style.SERIES[i % len(style.SERIES)] for i in range(len(states))), style.PRIOR])
+    colours = np.array([*style.series_colours(len(states)), style.PRIOR])
     for axes, (name, (variable, values)) in zip(panels, columns.items(), strict=False):
         if isinstance(variable, Discrete):
             values = np.where(values < 0, np.nan, values)  # missing, or not one state

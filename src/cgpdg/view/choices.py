@@ -62,6 +62,9 @@ class SolvedBeliefs(Beliefs):
     def _side_limit(self) -> float:
         return _SIDE_SHARE * self._time_limit
 
+    def _error(self) -> float:
+        return max(self.posterior.error, self.solution.error)
+
     def _offer(self, decision: str, option: State) -> Offer:
         given = self.solution.given
         effects = self.diagram.dag.descendants([decision]).difference(self.diagram.decisions)

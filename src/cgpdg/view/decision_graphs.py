@@ -34,7 +34,10 @@ def draw_nodes(
 ) -> Diagram:
     """The shown variables' nodes and, unless it is `None`, the flow under the evidence that restricts the graph."""
     with_flow = given is not None
-    captions = [f"Flow given {style.findings(given)}." if given else "Flow with no evidence." * with_flow, note]
+    captions = [
+        f"Flow given {style.findings(given, graph.kinds)}." if given else "Flow with no evidence." * with_flow,
+        note,
+    ]
     length = _LONG_ROW if graph.n_nodes <= MOST_NODES else _SHORT_ROW
     rows = {name: _Row(graph, name, f"v{i}", length) for i, name in enumerate(shown.names)}
     n_edges = Counter[str]()
@@ -43,7 +46,7 @@ def draw_nodes(
     is_crowded = max(n_edges.values(), default=0) > _CROWD
     drawing = new_graph(" ".join(filter(None, captions)), nodesep=0.2, ranksep=0.8 if is_crowded else 0.4)
     for name, row in rows.items():
-        seen = style.finding(given[name]) if given and name in given else ""
+        seen = style.finding(given[name], graph.kinds[name]) if given and name in given else ""
         colour = style.OBSERVED_FILL if seen else style.PANEL
         box = drawing.add_subgraph(name=f"cluster_{row.key}", label="", style="filled,rounded", color=colour, margin=8)
         line = box.add_subgraph(name=f"line_{row.key}", rank="same")
@@ -72,7 +75,7 @@ class _Row:
         self.states = kind.states if isinstance(kind, Discrete) else ()
         self.flows = np.array([graph.flow(node) for node in self.labels])
         n_drawn = len(self.labels) if len(self.labels) <= length else length - 1
-        self.drawn: list[int] = sorted(np.argsort(-self.flows, kind="stable")[:n_drawn].tolist())
+        self.drawn = style.largest(self.flows, n_drawn)
 
     def node_key(self, node: int) -> str:
         return f"{self.key}_{node if node in self.drawn else 'rest'}"
@@ -131,7 +134,7 @@ class _Row:
     def _table(self, layer: Layer, node: int) -> list[str]:
         values = layer.probabilities[node]
         n_shown = len(values) if len(values) <= _MOST_LINES else _MOST_LINES - 1
-        shown = sorted(np.argsort(-values, kind="stable")[:n_shown].tolist())
+        shown = style.largest(values, n_shown)
         lines = [text(f"{style.shortened(self.states[state], 18)}: {values[state]:.3g}") for state in shown]
         return lines + [text(f"{len(values) - n_shown:,} more", small=True)] * (n_shown < len(values))
 

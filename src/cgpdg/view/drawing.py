@@ -4,14 +4,14 @@ import functools
 import inspect
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
 from cgpdg.core.errors import DataError, Notice, listing
 from cgpdg.core.evidence import Given
-from cgpdg.core.variables import known_name
+from cgpdg.core.variables import Variable, known_name
 from cgpdg.decision.diagram import InfluenceDiagram
 from cgpdg.decision.solution import Solution
 from cgpdg.graph.decision_graph import DecisionGraph
@@ -112,7 +112,7 @@ def _network(
     centres = _listed(around)
     whole, plates = networks.folded(network, [*seen, *centres])
     shown = whole.cut(centres, depth)
-    observed = _observed(seen)
+    observed = _observed(seen, network.variables)
     return networks.draw_variables(
         whole, shown, network.all_variables,
         hidden=network.hidden, observed=observed, plates=plates, caption=_share(shown, whole),
@@ -124,7 +124,7 @@ def _diagram(diagram: InfluenceDiagram, given: Given = None, around: Names = Non
     encode_case(diagram.observable, given)
     whole = VariableGraph.of(diagram.dag)
     shown = whole.cut(_listed(around), depth)
-    observed = _observed(given)
+    observed = _observed(given, diagram.variables)
     memory = "Decisions remember. " * (diagram.remember and len(diagram.decisions) > 1)
     return networks.draw_variables(
         whole,
@@ -148,7 +148,7 @@ def _solution(solution: Solution, around: Names = None, depth: int | None = None
         details[name] = ", ".join(f"{option} {style.percent(share)}" for option, share in shares if share)
     return networks.draw_variables(
         whole, shown, net.variables, details=details, roles=solution,
-        observed=_observed(solution.given),
+        observed=_observed(solution.given, net.variables),
         caption=f"Expected utility {solution.expected_utility:.6g}. {_share(shown, whole)}".strip(),
     )  # fmt: skip
 
@@ -176,7 +176,7 @@ def _decision_graph(
     sizes = {graph.names[v]: style.counted(part.n_nodes, "node") for part in graph.parts for v in part.variables}
     return networks.draw_variables(
         whole, shown, graph.kinds, hidden=hidden, details=sizes,
-        observed=_observed(seen),
+        observed=_observed(seen, graph.kinds),
         caption=f"The forest of a graph of {graph.n_nodes:,} nodes. To see nodes, name a variable to draw around. "
         + _share(shown, whole),
     )  # fmt: skip
@@ -223,9 +223,9 @@ def _dynamic(
         return time_series.draw_trajectories(parts, list(model.template.variables), _listed(variables))
     if any(option is not None for option in (variables, by, order, steps)):
         raise DataError("There are no rows for `by`, `order`, `steps` or `variables`. Give the table as `rows`.")
-    whole = time_series.step_graph(model)
+    whole = networks.step_graph(model)
     shown = whole.cut(_listed(around), depth)
-    return time_series.draw_step(model, shown, _share(shown, whole))
+    return networks.draw_step(model, shown, _share(shown, whole))
 
 
 @_draw.register
@@ -268,8 +268,8 @@ def _listed(names: Names) -> list[str]:
     return list(map(str, as_names(names)))
 
 
-def _observed(given: Given) -> dict[str, str]:
-    return {name: style.finding(value) for name, value in style.seen(given).items()}
+def _observed(given: Given, variables: Mapping[str, Variable]) -> dict[str, str]:
+    return {name: style.finding(value, variables.get(name)) for name, value in style.seen(given).items()}
 
 
 def _share(shown: VariableGraph, whole: VariableGraph) -> str:

@@ -112,7 +112,12 @@ def _heading(model: Model | InfluenceDiagram, now: Beliefs, title: str) -> Html:
     parts = [tag("h1", title), tag("p", " · ".join(facts))]
     if given := now.posterior.given:
         label, value = now.evidence()
-        parts.append(tag("ul", *(tag("li", f"{name} {style.finding(cell)}") for name, cell in given.items())))
+        parts.append(
+            tag(
+                "ul",
+                *(tag("li", f"{name} {style.finding(cell, model.variables[name])}") for name, cell in given.items()),
+            )
+        )
         parts.append(tag("p", f"{label}: ", tag("b", value)))
     return tag("header", *parts)
 
@@ -133,6 +138,7 @@ def _case(now: Beliefs, targets: list[str]) -> list[Html]:
         if given
         else "Each variable's distribution, with no evidence."
     )
+    introduction = f"{introduction} {now.accuracy()}".strip()
     sections = [section("What the model believes", introduction, cards.deck(deck, len(names)))]
     # Taking a finding away would change a diagram's policies too, which these effects do not allow for.
     if given and not isinstance(now, SolvedBeliefs) and (explained := targets or moved[:_MOST_EXPLAINED]):
@@ -152,7 +158,11 @@ def _case(now: Beliefs, targets: list[str]) -> list[Html]:
 def _drivers(now: Beliefs, target: str) -> Html:
     effects = rank_evidence(now.model, target, now.posterior.given)
     rows = [
-        [f"{each.name} {style.finding(each.value)}", _points(each.effect), _points(each.alone)]
+        [
+            f"{each.name} {style.finding(each.value, now.model.variables[each.name])}",
+            _points(each.effect),
+            _points(each.alone),
+        ]
         for each in effects[:_MOST_FINDINGS]
     ]
     return tag("div", tag("h3", target), markup.table(["finding", "added", "alone"], rows, len(effects)))

@@ -1,4 +1,4 @@
-"""Variables and the arcs between them, and the states of a hidden Markov model."""
+"""Variables and the arcs between them, a dynamic network's step, and the states of a hidden Markov model."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -9,6 +9,7 @@ from cgpdg.decision.diagram import InfluenceDiagram
 from cgpdg.decision.solution import Solution
 from cgpdg.inference.model import Model
 from cgpdg.network.bayesian import Network
+from cgpdg.sequence.dynamic import DynamicNetwork
 from cgpdg.sequence.hmm import HMM
 from cgpdg.view import style
 from cgpdg.view.picture import Diagram, label, look, new_graph, text
@@ -88,9 +89,7 @@ def draw_chain(hmm: HMM) -> Diagram:
     """The hidden states with what each emits, and the likeliest transitions between them."""
     n_states = min(len(hmm.states), _MOST_STATES)
     transition = hmm.transition[:n_states, :n_states]
-    likeliest = np.argsort(-transition, axis=None, kind="stable")[
-        : min(np.count_nonzero(transition), _MOST_TRANSITIONS)
-    ]
+    likeliest = style.largest(transition, min(int(np.count_nonzero(transition)), _MOST_TRANSITIONS))
     n_transitions = np.count_nonzero(hmm.transition)
     caption = f"{n_states} of {len(hmm.states):,} states, and {len(likeliest)} of {n_transitions:,} transitions."
     is_whole = len(likeliest) == n_transitions
@@ -99,9 +98,43 @@ def draw_chain(hmm: HMM) -> Diagram:
         emitted = [f"{name}: {style.emission(some, i)}" for name, some in list(hmm.emissions.items())[:_MOST_EMISSIONS]]
         notes = [text(note, small=True, limit=60) for note in [f"start {hmm.start[i]:.3g}", *emitted]]
         drawing.add_node(f"s{i}", label=label(text(hmm.states[i]), *notes), **look())
-    for source, target in zip(*np.divmod(np.sort(likeliest), n_states), strict=True):
+    for source, target in (divmod(entry, n_states) for entry in likeliest):
         probability = transition[source, target]
         words = label(text(f"{probability:.3g}"))
         width = f"{0.8 + 1.5 * probability:.2f}"
         drawing.add_edge(f"s{source}", f"s{target}", label=words, penwidth=width)
     return Diagram(drawing.string())
+
+
+def step_graph(model: DynamicNetwork) -> VariableGraph:
+    """Which variables and inputs are joined, at any lag."""
+    arcs = dict.fromkeys(arc for arc in _lags(model) if arc[0] != arc[1])
+    return VariableGraph(tuple(model.template.columns), tuple(arcs))
+
+
+def draw_step(model: DynamicNetwork, shown: VariableGraph, caption: str = "") -> Diagram:
+    """Each variable once. An arc from an earlier step is dashed, and says how far back it reaches."""
+    template = model.template
+    drawing = new_graph(caption, nodesep=0.35, ranksep=0.45)
+    keys = {name: f"v{i}" for i, name in enumerate(shown.names)}
+    for name, key in keys.items():
+        role = "input" if name in template.inputs else "static" if name in template.static else ""
+        lines = [text(name), *([text(role, small=True)] if role else [])]
+        shape = look(continuous=isinstance(template.columns[name], Continuous), observed=name in template.inputs)
+        drawing.add_node(key, label=label(*lines), **shape)
+    for (parent, child), lags in _lags(model).items():
+        if parent in keys and child in keys:
+            if 0 in lags:
+                drawing.add_edge(keys[parent], keys[child])
+            if earlier := ", ".join(f"−{lag}" for lag in sorted(lags - {0})):
+                drawing.add_edge(keys[parent], keys[child], style="dashed", label=label(text(f" {earlier}")))
+    return Diagram(drawing.string())
+
+
+def _lags(model: DynamicNetwork) -> dict[tuple[str, str], set[int]]:
+    """Those of each arc, once all of them exist."""
+    lags: dict[tuple[str, str], set[int]] = {}
+    for name in model.template.variables:
+        for parent in model.template.of(name)[-1].parents:
+            lags.setdefault((parent.name, name), set()).add(parent.lag)
+    return lags

@@ -75,7 +75,8 @@ def _network(net: Network | InfluenceDiagram) -> list[str]:
 def _solution(solution: Solution) -> list[str]:
     facts = [f"expected utility {solution.expected_utility:.6g}"]
     facts += [f"not proved the best, which has at most {solution.bound:.6g}"] * (not solution.is_optimal)
-    facts += [f"given {style.findings(seen)}"] if (seen := style.seen(solution.given)) else []
+    if seen := style.seen(solution.given):
+        facts.append(f"given {style.findings(seen, solution.network.variables)}")
     return [_heading("Policies", *facts), *policy_tables(solution)]
 
 
@@ -234,7 +235,11 @@ def _cell(answer: DiscreteAnswer | ContinuousAnswer, row: int) -> str:
 def _posterior(posterior: Posterior) -> list[str]:
     seen = style.seen(posterior.given)
     deck = [cards.answer_card(posterior[name], observed=name in seen) for name in _first(posterior, _MOST_CARDS)]
-    facts = [f"given {style.findings(seen)}", f"log evidence {posterior.log_evidence:.6g}"] if seen else ["no evidence"]
+    facts = (
+        [f"given {style.findings(seen, posterior.variables)}", f"log evidence {posterior.log_evidence:.6g}"]
+        if seen
+        else ["no evidence"]
+    )
     facts += [f"error {posterior.error:.1g}"] if posterior.error else []
     return [_heading("Posterior", *facts), cards.deck(deck, len(posterior))]
 
@@ -262,8 +267,10 @@ def fit_facts(report: Report | None) -> list[str]:
 def _values(variable: Variable) -> str:
     if isinstance(variable, Discrete):
         return _some(variable.states)
-    bounds = f" from {style.number(variable.low)} to {style.number(variable.high)}"
-    return faint("a number" + bounds * (variable.low > -math.inf or variable.high < math.inf))
+    bounds = f" from {style.quantity(variable.low, variable)} to {style.quantity(variable.high, variable)}"
+    return faint(
+        ("a date" if variable.dates else "a number") + bounds * (variable.low > -math.inf or variable.high < math.inf)
+    )
 
 
 def _some(items: Sequence[object]) -> str:

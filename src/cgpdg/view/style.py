@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from cgpdg.core.arrays import Floats
-from cgpdg.core.dates import date_text
+from cgpdg.core.dates import date_text, given_date_text
 from cgpdg.core.evidence import Between, Evidence, OneOf
-from cgpdg.core.variables import Continuous
+from cgpdg.core.variables import Continuous, Variable, has_dates
 from cgpdg.distributions.categorical import Categorical
 from cgpdg.distributions.gaussian import Gaussian
 from cgpdg.distributions.poisson import Poisson
@@ -66,6 +66,11 @@ def number(value: float, spread: float = 0.0, digits: int = 4) -> str:
     return f"{value:.{min(max(digits, resolving, whole), 15)}g}"
 
 
+def quantity(value: float, variable: Continuous, spread: float = 0.0, digits: int = 4) -> str:
+    """A variable's `number`, or the date that it stands for."""
+    return date_text(value, variable.step) if variable.dates and math.isfinite(value) else number(value, spread, digits)
+
+
 def moments(mean: float, std: float, variable: Continuous | None = None) -> str:
     """A mean and a standard deviation, or a value that is certain."""
     if variable and variable.dates:
@@ -78,6 +83,16 @@ def moments(mean: float, std: float, variable: Continuous | None = None) -> str:
 def bits(information: float) -> str:
     """An amount of information, without its unit."""
     return "∞" if information == math.inf else f"{information:.4f}"
+
+
+def largest(weights: Floats, n: int) -> list[int]:
+    """The positions of the `n` largest weights, in their own order."""
+    return sorted(np.argsort(-weights, axis=None, kind="stable")[:n].tolist())
+
+
+def series_colours(n: int) -> list[str]:
+    """A colour for each of so many states."""
+    return [SERIES[i % len(SERIES)] for i in range(n)]
 
 
 def counted(count: int, noun: str) -> str:
@@ -96,20 +111,21 @@ def seen(given: Mapping[str, Evidence] | None) -> dict[str, Evidence]:
     return {str(name): value for name, value in dict(given or {}).items() if not is_blank(value)}
 
 
-def finding(value: Evidence) -> str:
+def finding(value: Evidence, variable: Variable | None) -> str:
     """What was seen, worded to follow the variable's name."""
+    exact = given_date_text if has_dates(variable) else "{:.15g}".format
     if isinstance(value, OneOf):
         return "= " + " or ".join(map(str, value.states))
     if isinstance(value, Between):
         if value.high == math.inf:
-            return f"≥ {value.low:.15g}"
-        return f"≤ {value.high:.15g}" if value.low == -math.inf else f"from {value.low:.15g} to {value.high:.15g}"
-    return f"= {value:.15g}" if isinstance(value, float) else f"= {value}"
+            return f"≥ {exact(value.low)}" if value.low > -math.inf else "= anything"
+        return f"≤ {exact(value.high)}" if value.low == -math.inf else f"from {exact(value.low)} to {exact(value.high)}"
+    return f"= {exact(value) if isinstance(value, float) else value}"
 
 
-def findings(given: Mapping[str, Evidence], limit: int = 6) -> str:
+def findings(given: Mapping[str, Evidence], variables: Mapping[str, Variable], limit: int = 6) -> str:
     """The evidence as one phrase."""
-    parts = [shortened(f"{name} {finding(value)}", 48) for name, value in given.items()]
+    parts = [shortened(f"{name} {finding(value, variables.get(name))}", 48) for name, value in given.items()]
     return ", ".join(parts[:limit]) + (f" and {len(parts) - limit:,} more" if len(parts) > limit else "")
 
 

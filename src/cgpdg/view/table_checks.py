@@ -86,7 +86,7 @@ def _compared(name: str, variable: Variable, real: Array, sampled: Array) -> tup
         gap = float(np.abs(stats.ecdf(real).cdf.evaluate(values) - stats.ecdf(sampled).cdf.evaluate(values)).max())
         edges = _bin_edges(real, sampled, variable.step)
         curves = [_histogram(column, edges) for column in (real, sampled)]
-        content = [cards.sparkline(name, curves, edges[0], edges[-1], style.CONTINUOUS)]
+        content = [cards.sparkline(name, variable, curves, edges[0], edges[-1], style.CONTINUOUS)]
     return gap, cards.card(name, *content, cards.caption(faint(f"gap {style.percent(gap)}")))
 
 
@@ -165,11 +165,13 @@ def _row(model: Model, coded: Coded, row: int, note: str) -> Html:
     """The cells to blame, over the row itself."""
     cells = coded.take(np.array([row]))
     given = {
-        name: variable.states[cell] if isinstance(variable, Discrete) else style.number(cell, digits=_DIGITS)
+        name: variable.states[cell]
+        if isinstance(variable, Discrete)
+        else style.quantity(cell, variable, digits=_DIGITS)
         for name, variable in model.variables.items()
         if name in cells.discrete or name in cells.continuous
         for cell in _filled(cells, name).tolist()
     }
     return tag(
-        "div", tag("div", tag("b", note)), faint(style.findings(given, _MOST_CELLS)), css="overflow-wrap:anywhere"
+        "div", tag("div", tag("b", note)), faint(style.findings(given, {}, _MOST_CELLS)), css="overflow-wrap:anywhere"
     )

@@ -1,4 +1,4 @@
-"""A dynamic network's arcs, and its variables through time with their bands."""
+"""A dynamic network's variables through time, with their bands."""
 
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
@@ -8,51 +8,23 @@ import pandas as pd
 
 from cgpdg.core.arrays import Array, Floats, Ints
 from cgpdg.core.errors import DataError, TooLargeError
-from cgpdg.core.variables import Continuous, known_name
+from cgpdg.core.variables import known_name
 from cgpdg.inference.answers import DiscreteAnswer
-from cgpdg.sequence.dynamic import DynamicNetwork
 from cgpdg.sequence.results import Forecast, Trajectory
 from cgpdg.view import style
-from cgpdg.view.charts import new_figure, plain_axes, plain_text
-from cgpdg.view.picture import Chart, Diagram, label, look, new_graph, text
-from cgpdg.view.variable_graph import VariableGraph
+from cgpdg.view.charts import MOST_STEPS, new_figure, plain_axes, plain_text
+from cgpdg.view.picture import Chart
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_SERIES = 8
-_MOST_STEPS = 2000  # more would share pixels
 _HISTORY = 10  # times a forecast's length is drawn before it
 _LEAST_HISTORY = 120
 _MOST_IN_LEGEND = 10
 _MOST_DOTS = 400
 _LEVELS = np.array([0.05, 0.25, 0.75, 0.95])
 _NORMAL_QUANTILES = np.array([-1.645, -0.674, 0.674, 1.645])
-
-
-def step_graph(model: DynamicNetwork) -> VariableGraph:
-    """Which variables and inputs are joined, at any lag."""
-    arcs = dict.fromkeys(arc for arc in _lags(model) if arc[0] != arc[1])
-    return VariableGraph(tuple(model.template.columns), tuple(arcs))
-
-
-def draw_step(model: DynamicNetwork, shown: VariableGraph, caption: str = "") -> Diagram:
-    """Each variable once. An arc from an earlier step is dashed, and says how far back it reaches."""
-    template = model.template
-    drawing = new_graph(caption, nodesep=0.35, ranksep=0.45)
-    keys = {name: f"v{i}" for i, name in enumerate(shown.names)}
-    for name, key in keys.items():
-        role = "input" if name in template.inputs else "static" if name in template.static else ""
-        lines = [text(name), *([text(role, small=True)] if role else [])]
-        shape = look(continuous=isinstance(template.columns[name], Continuous), observed=name in template.inputs)
-        drawing.add_node(key, label=label(*lines), **shape)
-    for (parent, child), lags in _lags(model).items():
-        if parent in keys and child in keys:
-            if 0 in lags:
-                drawing.add_edge(keys[parent], keys[child])
-            if earlier := ", ".join(f"−{lag}" for lag in sorted(lags - {0})):
-                drawing.add_edge(keys[parent], keys[child], style="dashed", label=label(text(f" {earlier}")))
-    return Diagram(drawing.string())
 
 
 def names_of(trajectory: Trajectory) -> list[str]:
@@ -84,7 +56,7 @@ def draw_trajectories(parts: Sequence[Trajectory], known: list[str], wanted: lis
         _times(part)[own] if has_times else start + np.arange(len(own))
         for part, own, start in zip(parts, rows, starts, strict=False)
     ]
-    most = min(max(_HISTORY * len(rows[-1]), _LEAST_HISTORY), _MOST_STEPS) if parts[1:] else _MOST_STEPS
+    most = min(max(_HISTORY * len(rows[-1]), _LEAST_HISTORY), MOST_STEPS) if parts[1:] else MOST_STEPS
     kept = slice(-most, None) if parts[1:] else slice(most)
     rows[0] = rows[0][kept]
     axes_of[0] = axes_of[0][kept]
@@ -113,15 +85,6 @@ def draw_trajectories(parts: Sequence[Trajectory], known: list[str], wanted: lis
     return Chart(figure)
 
 
-def _lags(model: DynamicNetwork) -> dict[tuple[str, str], set[int]]:
-    """Those of each arc, once all of them exist."""
-    lags: dict[tuple[str, str], set[int]] = {}
-    for name in model.template.variables:
-        for parent in model.template.of(name)[-1].parents:
-            lags.setdefault((parent.name, name), set()).add(parent.lag)
-    return lags
-
-
 def _first_sequence(trajectory: Trajectory) -> Ints:
     """Its rows, in order of time."""
     labels = trajectory.labels
@@ -139,7 +102,7 @@ def _times(trajectory: Trajectory) -> Array:
 
 
 def _stack(axes: "Axes", x: Array, answer: DiscreteAnswer, rows: Ints) -> None:
-    colours = [style.SERIES[i % len(style.SERIES)] for i in range(len(answer.states))]
+    colours = style.series_colours(len(answer.states))
     probabilities = answer.probabilities[rows].T
     layers: Collection[Any] = axes.stackplot(x, probabilities, colors=colours, alpha=0.75, linewidth=0, step="mid")
     axes.set(ylim=(0, 1), yticks=[0, 0.5, 1])

@@ -3,20 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from cgpdg.analysis.sensitivity.one_way import widest
 from cgpdg.core.errors import DataError
 from cgpdg.view import style
 from cgpdg.view.charts import new_figure, plain_axes, plain_text
 from cgpdg.view.picture import Chart
 
 _MOST_BARS = 12
-_SAME = 12  # decimals to which two swings must agree to tie
-
-
-def widest(frame: pd.DataFrame, n: int) -> pd.DataFrame:
-    """The rows of a `sensitivity` frame whose answers lie furthest apart, without those that move nothing."""
-    swings = (frame["high"] - frame["low"]).to_numpy()
-    order = np.argsort(-(swings / (np.nanmax(swings, initial=0.0) or 1.0)).round(_SAME), kind="stable")[:n]
-    return frame.iloc[order[swings[order] > 0]]
 
 
 def label(variable: str, given: str, parameter: str) -> str:

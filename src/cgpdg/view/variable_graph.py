@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, singledispatch
 from typing import Any
 
+from cgpdg.core.coding import flag_name
 from cgpdg.core.errors import unknown
 from cgpdg.graph.piecewise_graph import PiecewiseGraph
 from cgpdg.graph.structure import Structure
@@ -119,7 +120,9 @@ def _of_dag(dag: DAG) -> VariableGraph:
 
 @_graph_of.register
 def _of_network(net: Network) -> VariableGraph:
-    return _of_dag(net.dag)
+    """A flag decides its column, also where the Gaussian does not depend on it."""
+    flagged = [(flag_name(name), name) for name in net.variables if flag_name(name) in net.hidden]
+    return VariableGraph(net.dag.nodes, tuple(dict.fromkeys([*net.dag.arcs, *flagged])))
 
 
 @_graph_of.register

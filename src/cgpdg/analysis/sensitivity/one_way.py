@@ -17,6 +17,7 @@ from cgpdg.tables.coded import number
 _IMPOSSIBLE = 1e-12  # a share of the evidence's probability that is 0 but for rounding
 _FLAT = 1e-13  # of an answer: a lesser slope is rounding
 _DOUBLINGS = 10
+_SAME = 12  # decimals, of the widest swing, to which two must agree to tie
 
 
 def sensitivity(
@@ -75,6 +76,18 @@ def parameter_changes(
     found = np.flatnonzero(np.isfinite(new) & (~parameters.is_probability | ((new >= 0) & (new <= 1))))
     frame = pd.DataFrame(parameters.labels | {"value": parameters.values, "new_value": new, "change": changes})
     return frame.iloc[found[np.abs(changes[found]).argsort(kind="stable")]].reset_index(drop=True)
+
+
+def by_swing(frame: pd.DataFrame) -> pd.DataFrame:
+    """A `sensitivity` frame, with the rows whose answers lie furthest apart first."""
+    swings = (frame["high"] - frame["low"]).to_numpy()
+    return frame.iloc[np.argsort(-(swings / (np.nanmax(swings, initial=0.0) or 1.0)).round(_SAME), kind="stable")]
+
+
+def widest(frame: pd.DataFrame, n: int) -> pd.DataFrame:
+    """The first rows `by_swing`, without those that move nothing."""
+    first = by_swing(frame).head(n)
+    return first[first["high"] > first["low"]]
 
 
 def _function(model: Any, target: Any, given: Given, tolerance: float | None) -> AnswerFunction:

@@ -218,8 +218,8 @@ class _Probability(_OfNetwork):
                 raise DataError(
                     f"The target {name!r} is continuous. Give it a Between, or its name alone for its mean."
                 )
-        description = "P(" + ", ".join(f"{name}={evidence_text(cell)}" for name, cell in event.items()) + ")"
-        super().__init__(description, net, list(event), given)
+        described = ", ".join(f"{name}={evidence_text(net.variables[name], cell)}" for name, cell in event.items())
+        super().__init__(f"P({described})", net, list(event), given)
         self._cases = [encode_case(net.variables, cells) for cells in (self._given, self._given | event)]
 
     def under(self, changed: Mapping[str, Any]) -> tuple[float, float]:

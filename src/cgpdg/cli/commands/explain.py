@@ -9,7 +9,7 @@ import typer
 
 from cgpdg.cli import common
 from cgpdg.cli.terminal import printable, progress
-from cgpdg.cli.words import listed_names, parse_evidence, variable_name
+from cgpdg.cli.words import listed_names, parse_evidence, plain_evidence, variable_name
 from cgpdg.core.errors import DataError
 
 
@@ -37,14 +37,18 @@ def command(
         effects = rank_evidence(joint, name, given)
         gains = rank_unobserved(joint, name, given, candidates)
     if as_json:
+        values = plain_evidence(joint, given)
         result = {
             "target": name,
-            "evidence": [each._asdict() for each in effects],
+            "evidence": [each._asdict() | {"value": values[each.name]} for each in effects],
             "unobserved": [{"name": gain.name, "bits": gain.bits if gain.bits < math.inf else None} for gain in gains],
         }
-        print(json.dumps(result, indent=2, default=evidence_text))
+        print(json.dumps(result, indent=2))
         return
-    found = [(f"{each.name}={evidence_text(each.value)}", each.effect, each.alone) for each in effects]
+    found = [
+        (f"{each.name}={evidence_text(joint.variables[each.name], each.value)}", each.effect, each.alone)
+        for each in effects
+    ]
     lines = [
         repr(joint.query(given)[name]),
         *_table(["Evidence", "Effect", "Alone"], found),

@@ -9,6 +9,7 @@ import typer
 
 from cgpdg.cli import common
 from cgpdg.cli.terminal import aligned, printable
+from cgpdg.cli.words import continuous_text
 from cgpdg.core.errors import listing
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def command(
         facts["estimated_memory"] = in_units(memory) + past * (memory > memory_limit())
     _print({key.replace("_", " ").capitalize(): _shown(value) for key, value in facts.items()})
     print()
-    _print({name: _described(about) for name, about in variables.items()})
+    _print({name: _described(about, _variables(opened)[name]) for name, about in variables.items()})
 
 
 def _facts(model: "BaseModel") -> dict[str, Any]:
@@ -70,6 +71,7 @@ def _about(model: "BaseModel", name: str) -> dict[str, Any]:
     else:
         ends = {"low": variable.low, "high": variable.high, "step": variable.step or math.inf}
         about = {"kind": "continuous"} | {key: value for key, value in ends.items() if math.isfinite(value)}
+        about |= {"dates": variable.dates} if variable.dates else {}
     if isinstance(model, InfluenceDiagram):
         kind = "decision" if name in model.decisions else "utility" if name in model.utilities else about["kind"]
         return about | {"kind": kind, "parents": model.known(name) if kind == "decision" else model.dag.parents(name)}
@@ -91,10 +93,8 @@ def _shown(value: object) -> str:
     return str(value)
 
 
-def _described(about: dict[str, Any]) -> str:
-    words = {"low": "from", "high": "up to", "step": "in steps of"}
-    support = "".join(f" {word} {about[key]:g}" for key, word in words.items() if key in about)
-    values = listing(about["states"]) if "states" in about else f"continuous{support}"
+def _described(about: dict[str, Any], variable: Any) -> str:
+    values = listing(about["states"]) if "states" in about else continuous_text(variable)
     values = {"decision": f"decision: {values}", "utility": "utility"}.get(about["kind"], values)
     values = f"{about['role']}: {values}" if "role" in about else values
     return values + (f"  (given {', '.join(about['parents'])})" if about.get("parents") else "")

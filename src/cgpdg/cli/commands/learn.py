@@ -1,16 +1,13 @@
 """`cgpdg learn`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from cgpdg.cli import common, learners
 from cgpdg.cli.terminal import progress
-from cgpdg.cli.words import listed_names
+from cgpdg.cli.words import continuous_text, listed_names
 from cgpdg.core.errors import DataError, listing
-
-if TYPE_CHECKING:
-    from cgpdg.core.variables import Variable
 
 
 def command(
@@ -59,17 +56,14 @@ def command(
     learners.save(model, output, f"{listed}\n{summary}")
 
 
-def _kind(variable: "Variable") -> str:
+def _kind(variable: Any) -> str:
     from cgpdg.core.variables import Discrete
 
     if isinstance(variable, Discrete):
         pooled = f"; {len(variable.states) - 1:,} are kept, and the rare ones pooled" * variable.is_pooled
         return f"discrete: {listing(variable.states[: len(variable.states) - variable.is_pooled], 8)}{pooled}"
-    if variable.dates:
-        return "dates" if variable.step else "dates and times"
-    facts = (("from", variable.low), ("up to", variable.high), ("in steps of", variable.step or float("inf")))
-    notes = [" ".join(["continuous", *(f"{words} {value:g}" for words, value in facts if abs(value) < float("inf"))])]
-    if coding := variable.coding:
+    notes = [continuous_text(variable)]
+    if (coding := variable.coding) and not variable.dates:
         notes += [f"often just {', '.join(f'{atom:g}' for atom in coding.atoms[:8])}"] * bool(coding.atoms)
         notes += ["on a bent scale"] * any(not part.is_plain for part in coding.ranges)
         notes += [f"at most {listing(coding.at_most)}"] * bool(coding.at_most)

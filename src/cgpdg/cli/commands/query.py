@@ -10,7 +10,7 @@ import typer
 
 from cgpdg.cli import common
 from cgpdg.cli.terminal import aligned, printable
-from cgpdg.cli.words import listed_names, parse_evidence
+from cgpdg.cli.words import listed_names, parse_evidence, plain_evidence
 from cgpdg.core.accuracy import TOLERANCE
 from cgpdg.core.errors import DataError, Notice, notify
 
@@ -64,11 +64,11 @@ def command(
         joint = joint.do(interventions, assume_causal=assume_causal)
     given = parse_evidence(joint, evidence)
     names = listed_names(target, joint.variables) or list(joint.variables)
-    result: dict[str, Any] = {"given": {name: _plain(value) for name, value in given.items()}}
+    result: dict[str, Any] = {"given": plain_evidence(joint, given)}
     if interventions:
-        result["do"] = interventions
+        result["do"] = _with_dates(joint, interventions)
     if most_probable:
-        result["most_probable"] = joint.most_probable(given, names)
+        result["most_probable"] = _with_dates(joint, joint.most_probable(given, names))
     elif estimate:
         result |= _estimated(cgpdg.likelihood_weighting(joint, given, n=estimate, seed=seed), names)
     else:
@@ -88,18 +88,19 @@ def _interventions(model: Any, words: list[str]) -> dict[str, Any]:
     interventions: dict[str, Any] = parse_evidence(model, words)
     for name, value in interventions.items():
         if isinstance(value, OneOf | Between):
-            raise DataError(
-                f"--do cannot set {name!r} to {evidence_text(value)}. Give one value, or each state's weight."
-            )
+            typed = evidence_text(model.variables[name], value)
+            raise DataError(f"--do cannot set {name!r} to {typed}. Give one value, or each state's weight.")
         if isinstance(value, Likelihood):
             interventions[name] = dict(value.weights)
     return interventions
 
 
-def _plain(value: Any) -> object:
-    from cgpdg.tables.evidence_syntax import evidence_text
+def _with_dates(model: Any, values: dict[str, Any]) -> dict[str, Any]:
+    from cgpdg.core.dates import given_date_text
+    from cgpdg.core.variables import has_dates
 
-    return value if isinstance(value, str | int | float) else evidence_text(value)
+    dated = {name: model.variables[name] for name in values if has_dates(model.variables[name])}
+    return values | {name: given_date_text(float(own.snap(values[name]))) for name, own in dated.items()}
 
 
 def _answer(answer: Any) -> dict[str, Any]:

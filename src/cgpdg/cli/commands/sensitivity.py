@@ -40,6 +40,7 @@ def command(
 ) -> None:
     """Rank a model's parameters by how far each moves an answer."""
     import cgpdg
+    from cgpdg.analysis.sensitivity.one_way import by_swing
     from cgpdg.tables.files import write_table
 
     is_drawn = output is not None and output.suffix.lower() in (".svg", ".png", ".pdf")
@@ -52,8 +53,7 @@ def command(
         is_name = len(target) == 1 and ("=" not in target[0] or target[0] in opened.variables)
         asked = variable_name(opened, target[0]) if is_name else parse_evidence(opened, target)
     if to is None:
-        frame = cgpdg.sensitivity(opened, asked, given, share=share, tolerance=tolerance)
-        frame = frame.iloc[(frame["low"] - frame["high"]).round(12).argsort(kind="stable")]
+        frame = by_swing(cgpdg.sensitivity(opened, asked, given, share=share, tolerance=tolerance))
         answer = f"{frame.attrs['description']} is {frame.attrs['answer']:.6g}"
         title = f"{answer}. Each parameter moves by {share:.0%} of itself."
     else:

@@ -7,7 +7,7 @@ import msgspec
 from cgpdg.core.errors import DataError, listing, unknown
 from cgpdg.core.evidence import Evidence, OneOf
 from cgpdg.core.variables import Discrete, State, Variable
-from cgpdg.tables.evidence_syntax import read_quantity
+from cgpdg.tables.evidence_syntax import read_evidence
 
 
 class Findings(msgspec.Struct, forbid_unknown_fields=True):
@@ -70,7 +70,7 @@ def _meaning(variables: Mapping[str, Variable], name: str, words: list[str]) -> 
     if len(words) != 1:
         raise DataError(f"{name} is seen as {listing(words)} at once. Give one number, or a range such as 2..4.")
     try:
-        return read_quantity(words[0])
+        return read_evidence(variable, words[0])
     except DataError as error:
         raise DataError(f"{name}: {error}") from None
 

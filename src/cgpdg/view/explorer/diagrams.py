@@ -1,5 +1,6 @@
 """What the page asks of an influence diagram. The beliefs are those under the best policies for the case."""
 
+import math
 from typing import Any
 
 from cgpdg.analysis.sensitivity.one_way import sensitivity
@@ -54,7 +55,9 @@ class DiagramSession(Session):
         if isinstance(now, SolvedBeliefs) and name in self.model.decisions:
             offers = now.offers(name)
             texts = [offer.text for offer in offers]
-            best = max((offer for offer in offers if offer.text != "–"), key=lambda offer: offer.value, default=None)
+            best = max(
+                (offer for offer in offers if not math.isnan(offer.value)), key=lambda offer: offer.value, default=None
+            )
             card |= {"utilities": texts, "isBest": [best is not None and text == best.text for text in texts]}
         return card
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from cgpdg.analysis.sensitivity.one_way import sensitivity
+from cgpdg.analysis.sensitivity.one_way import sensitivity, widest
 from cgpdg.core.annotations import Annotation
 from cgpdg.core.errors import DataError, ImpossibleEvidenceError
 from cgpdg.core.evidence import Given
@@ -22,7 +22,6 @@ from cgpdg.view.beliefs import Beliefs
 from cgpdg.view.densities import shared_range
 from cgpdg.view.explorer.cases import Case, Findings, labels
 from cgpdg.view.explorer.layout import layout
-from cgpdg.view.tornado import widest
 from cgpdg.view.variable_graph import VariableGraph
 
 Json = dict[str, Any]
@@ -73,7 +72,7 @@ class Session:
         label, value = now.evidence()
         evidence = {"label": label, "value": value, "log": style.number(now.posterior.log_evidence, 1.0)}
         cards = [self._card(name, now, baseline) for name in self._in_view(case)]
-        return {"evidence": evidence if case.see else None, "cards": cards}
+        return {"evidence": evidence if case.see else None, "cards": cards, "accuracy": now.accuracy()}
 
     def changes(self, case: Case) -> Json:
         """The beliefs that are farthest from the pinned case or the prior, in view or not."""
@@ -103,7 +102,9 @@ class Session:
             return {"note": "For the parameters that move this mean, run cgpdg sensitivity."}
         target = {case.target: answer.states[answer.probabilities.argmax()]} if is_discrete else case.target
         frame = sensitivity(now.model, target, now.posterior.given)
-        return parameter_ranking(frame, style.percent if is_discrete else style.number)
+        return parameter_ranking(
+            frame, style.percent if is_discrete else lambda mean: style.quantity(mean, answer.variable)
+        )
 
     def _annotated(self, name: str) -> Json:
         own = self.model.annotations.get(name, Annotation())
@@ -114,7 +115,9 @@ class Session:
         variable = self.model.variables.get(name)
         if isinstance(variable, Discrete):
             return {"name": name, "kind": "discrete", "states": labels(variable)}
-        return {"name": name, "kind": "hidden" if variable is None else "continuous"}
+        if variable is None:
+            return {"name": name, "kind": "hidden"}
+        return {"name": name, "kind": "continuous", "step": variable.step, "hasDates": bool(variable.dates)}
 
     def _card(self, name: str, now: Beliefs, baseline: Beliefs) -> Json:
         return (_bars if isinstance(self.model.variables[name], Discrete) else _density)(name, now, baseline)

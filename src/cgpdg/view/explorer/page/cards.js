@@ -8,6 +8,8 @@ const PLOT = { width: 210, height: 58, base: 56, axis: 16 };
 const MOST_ROWS = 8; // as in layout.py
 const ROW_HEIGHT = 22;
 const MOST_TICKS = 6;
+const MINUTES_PER_DAY = 1440;
+const MS_PER_DAY = 86_400_000;
 const AXIS_LETTERS = 28; // that fit along an axis, with the gaps
 const STEM_REACH = 9; // pixels to either side of a stem, within which a click or a finger means its value
 
@@ -125,7 +127,10 @@ class ContinuousCard extends Card {
 
   constructor(variable) {
     super(variable);
-    const hint = "a value, or a range such as 2..4";
+    const hint = variable.hasDates ? "a date such as 2024-01-31" : "a value, or a range such as 2..4";
+    this.step = variable.step;
+    this.written = variable.hasDates ? dateText : tidy;
+    this.ticks = variable.hasDates ? dateTicks : ticks;
     this.plot = shape("svg", { viewBox: `0 0 ${PLOT.width} ${PLOT.height + PLOT.axis}`, "aria-hidden": true });
     this.text = element("p", { className: "moments" });
     this.input = element("input", {
@@ -147,7 +152,7 @@ class ContinuousCard extends Card {
 
   pick(value) {
     this.isEdited = false;
-    choose(this.name, chosen(this.name).some((text) => +text === +value) ? [] : [value]);
+    choose(this.name, chosen(this.name).some((text) => text === value || +text === +value) ? [] : [value]);
   }
 
   press({ key }) {
@@ -168,8 +173,8 @@ class ContinuousCard extends Card {
     const { left, width } = this.plot.getBoundingClientRect();
     const value = low + ((clientX - left) / width) * (high - low);
     const [stem] = this.stems.toSorted((a, b) => Math.abs(a - value) - Math.abs(b - value));
-    if (Math.abs(stem - value) <= (STEM_REACH / width) * (high - low)) return tidy(stem);
-    return rounded(value, 10 ** Math.floor(Math.log10((high - low) / 30)));
+    if (Math.abs(stem - value) <= (STEM_REACH / width) * (high - low)) return this.written(stem);
+    return this.written(rounded(value, Math.max(10 ** Math.floor(Math.log10((high - low) / 30)), this.step)));
   }
 
   mark(finding, status) {
@@ -183,7 +188,7 @@ class ContinuousCard extends Card {
     this.stems = [...curve.masses, ...prior.masses].map(([value]) => value);
     const x = (value) => ((value - low) / (high - low)) * PLOT.width;
     const top = Math.max(curve.top, prior.top) || 1;
-    const axis = ticks(low, high).map((tick) => shape("text", { x: x(+tick), y: PLOT.height + 10 }, tick));
+    const axis = this.ticks(low, high).map((tick) => shape("text", { x: x(tick), y: PLOT.height + 10 }, this.written(tick)));
     this.plot.replaceChildren(
       drawn(prior, x, top, "prior"),
       drawn(curve, x, top, "now"),
@@ -230,7 +235,13 @@ function drawn(curve, x, top, className) {
 }
 
 const tidy = (value) => String(+value.toPrecision(15));
-const rounded = (value, step) => tidy(Math.round(value / step) * step);
+const rounded = (value, step) => Math.round(value / step) * step;
+
+/** Days since 1970 as a date, with the time if there is one. */
+function dateText(days) {
+  const moment = new Date(rounded(days * MS_PER_DAY, 1000)).toISOString();
+  return moment.replace("T", " ").replace(/( 00:00)?:00.000Z$|.000Z$/, "");
+}
 
 /** Round numbers along an axis, as many as have room. */
 function ticks(low, high) {
@@ -239,7 +250,13 @@ function ticks(low, high) {
     const step = multiple * power;
     const first = Math.ceil((low + 0.04 * (high - low)) / step);
     const count = Math.floor((high - 0.04 * (high - low)) / step) - first + 1;
-    return Array.from({ length: Math.min(count, 99) }, (_, i) => rounded((first + i) * step, step));
+    return Array.from({ length: Math.min(count, 99) }, (_, i) => (first + i) * step);
   });
-  return choices.find((labels) => labels.length <= MOST_TICKS && labels.join("  ").length <= AXIS_LETTERS) ?? [];
+  return choices.find((values) => values.length <= MOST_TICKS && values.map(tidy).join("  ").length <= AXIS_LETTERS) ?? [];
+}
+
+/** An axis has room for two dates, or for one with its time. */
+function dateTicks(low, high) {
+  if (high - low < 4) return [rounded((low + high) / 2, high - low < 1.5 ? 1 / MINUTES_PER_DAY : 1)];
+  return [0.25, 0.75].map((share) => Math.round(low + share * (high - low)));
 }

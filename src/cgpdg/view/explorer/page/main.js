@@ -93,6 +93,7 @@ function drawBeliefs(beliefs) {
   document.body.classList.toggle("stale", !beliefs.cards);
   for (const belief of beliefs.cards ?? []) cards.get(belief.name)?.show(belief);
   panel.showEvidence(beliefs.evidence);
+  panel.showAccuracy(beliefs.accuracy);
   panel.showUtility(beliefs.utility);
 }
 

@@ -54,6 +54,11 @@ export function showEvidence(evidence) {
   write(byId("evidence-log"), `natural log ${evidence.log}`);
 }
 
+export function showAccuracy(note = "") {
+  byId("accuracy").hidden = !note;
+  write(byId("accuracy"), note);
+}
+
 export function showUtility(utility) {
   byId("utility").hidden = !utility;
   if (!utility) return;

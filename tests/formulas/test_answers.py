@@ -234,6 +234,24 @@ def test_interventions_and_likelihood_weighting():
         cgpdg.likelihood_weighting(net.do({"y": Formula("x * z")}), {"y": 3})
 
 
+def test_negative_halves_are_rounded_away_from_zero():
+    counts = np.arange(200)
+    halves = (30 - counts) / 2
+    truth = stats.poisson.pmf(counts, 30) @ (np.sign(halves) * np.ceil(np.abs(halves)))
+    net = network({"K": "Poisson(30)", "Y": "Round((30 - K) / 2)"})
+    assert net.query()["Y"].mean == pytest.approx(truth)
+
+
+@pytest.mark.parametrize(("law", "reading", "mean"), [("Poisson(3)", 32, 31.960746), ("Exponential(1)", 50, 49.91)])
+def test_a_second_explanation_far_out_in_a_tail(law, reading, mean):
+    net = Network({
+        "X": Formula(law),
+        "Broken": Categorical([0, 1], [1, 1e-30]),
+        "Reading": Gaussian(0, [0.3, 30], {"X": [1, 0]}, ["Broken", "X"]),
+    })  # fmt: skip
+    assert net.query({"Reading": reading})["X"].mean == pytest.approx(mean, abs=0.01)
+
+
 def test_many_observations_of_a_curve():
     x = np.linspace(0, 1, 40)
     y = 1 + 2 * x + np.random.default_rng(0).normal(0, 0.3, len(x))

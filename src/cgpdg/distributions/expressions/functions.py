@@ -9,6 +9,8 @@ import numpy as np
 import scipy
 
 MANY = math.inf
+PAST_HALF = 1 + 2.0**-50
+"""A factor that takes a half just past the tie, away from 0, though rounding error left it short."""
 
 
 class Function(NamedTuple):
@@ -35,7 +37,7 @@ def _log(x: Any, base: Any = math.e) -> Any:
 
 def _round(x: Any) -> Any:
     """Halves go away from 0, as in a spreadsheet."""
-    return np.copysign(np.floor(np.abs(x) + 0.5), x) + 0.0
+    return np.copysign(np.floor(np.abs(x) * PAST_HALF + 0.5), x) + 0.0
 
 
 OPERATORS = {

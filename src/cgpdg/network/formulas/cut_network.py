@@ -76,6 +76,11 @@ class CutNetwork:
         """That of building and summing the tables, in entries."""
         return self._work + (self._plan[0].size if self._plan[0] else 0.0)
 
+    @property
+    def log_ceiling(self) -> float:
+        """The log of the greatest likelihood that the evidence on the steps has in any cells."""
+        return self._plan[1]
+
     def posteriors(self) -> tuple[float, dict[str, Histogram]]:
         """The log of the product's sum and, unless that is -inf, each variable's posterior."""
         plan, log_scale = self._plan

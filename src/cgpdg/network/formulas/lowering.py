@@ -3,14 +3,14 @@
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from cgpdg.core.variables import Discrete, Variable
 from cgpdg.distributions import Categorical, NoisyMax
 from cgpdg.distributions.expressions.evaluation import Evaluator, branches, selectors
-from cgpdg.distributions.expressions.functions import CHOICES, COMPARISONS
+from cgpdg.distributions.expressions.functions import CHOICES, COMPARISONS, PAST_HALF
 from cgpdg.distributions.expressions.laws import LAWS, ParametricLaw
 from cgpdg.distributions.expressions.tree import (
     Call,
@@ -131,7 +131,7 @@ class _Splitter:
         expression = _with_noise_outermost(expression)
         if isinstance(expression, Draw):
             return self._draw_steps(expression, guard, outer, is_seen)
-        if isinstance(expression, Call) and expression.function in CHOICES and draws_in(expression):
+        if _is_choice(expression) and draws_in(expression):
             cases = self._cases(expression, outer + guard)
             return [s for case, part in cases for s in self._steps(part, guard + case, outer, is_seen=is_seen)]
         return [Step(self._condition(guard), None, (self._lower(expression, outer + guard),))]
@@ -194,10 +194,10 @@ class _Splitter:
             return self._call(expression.function, arguments, guard)
         reach = self._reach(expression)
         if len(self._wide(*reach)) <= 1 and self._fits(reach, 1):
-            return self._folded(self._inlined(expression))
+            return self._folded(substituted(expression, self._meanings))
         deciding = self._reach(*selectors(expression))
         if not self._wide(*deciding) and self._fits(reach, self._room) and _is_plain(expression):
-            return self._folded(self._inlined(expression))
+            return self._folded(substituted(expression, self._meanings))
         cases = self._cases(expression, guard)
         return self._new(
             [Step(self._condition(case), None, (self._value(part, guard + case),)) for case, part in cases], guard
@@ -248,6 +248,10 @@ class _Splitter:
         def call(function: str, *arguments: Expression) -> Expression:
             return self._call(function, arguments, guard)
 
+        def nearest(value: Expression) -> Name:
+            """A half goes up, since a whole number's cell holds its lower edge."""
+            return self._new([Step(ALWAYS, None, (self._narrowed(value, guard, 2),))], guard, is_whole=True)
+
         first = arguments[0]
         if function in COMPARISONS and len(self._wide(*arguments)) > 1:
             difference = first if arguments[1] == _ZERO else call("Sum", first, call("Negative", arguments[1]))
@@ -257,13 +261,12 @@ class _Splitter:
                 return call("Min", call("Max", first, arguments[1]), arguments[2])
             case "SumSq":
                 return call("Sum", *(call("^", argument, Number(2.0)) for argument in arguments))
-            case "Floor":  # a whole number's cell reaches half a unit down
-                centred = self._narrowed(call("Sum", first, Number(-0.5)), guard, 2)
-                return self._new([Step(ALWAYS, None, (centred,))], guard, is_whole=True)
+            case "Floor":
+                return nearest(call("Sum", first, Number(-0.5)))
             case "Ceil":
                 return call("Negative", call("Floor", call("Negative", first)))
             case "Round":
-                return call("Floor", call("Sum", first, Number(0.5)))
+                return nearest(call("*", first, Number(PAST_HALF)))
             case "Truncate":
                 first = self._narrowed(first, guard)
                 return call("*", self._variable(call("Sign", first), guard), call("Floor", call("Abs", first)))
@@ -303,13 +306,8 @@ class _Splitter:
             if draws_in(expression):
                 steps = self._steps(expression, (), guard)
             else:
-                steps = [
-                    Step(
-                        ALWAYS,
-                        None,
-                        (self._lower(expression, guard) if len(self._wide(expression)) > 2 else expression,),
-                    )
-                ]
+                value = self._lower(expression, guard) if len(self._wide(expression)) > 2 else expression
+                steps = [Step(ALWAYS, None, (value,))]
             self._room = room
             is_plain = len(steps) == 1 and not steps[0].law and isinstance(expression, Draw)
             self._made[expression, guard] = steps[0].arguments[0] if is_plain else self._new(steps, guard)
@@ -360,13 +358,6 @@ class _Splitter:
         """What the names in some formulas mean."""
         return [self._meanings.get(name, Name(name)) for part in expressions for name in names_in(part)]
 
-    def _inlined(self, expression: Expression) -> Expression:
-        if isinstance(expression, Name):
-            return self._meanings.get(expression.name, expression)
-        if isinstance(expression, Call):
-            return Call(expression.function, tuple(map(self._inlined, expression.arguments)))
-        return expression
-
     def _wide(self, *expressions: Expression) -> set[str]:
         return {name for part in expressions for name in names_in(part) if name not in self.program.sizes}
 
@@ -398,8 +389,8 @@ class _Splitter:
         (value,) = step.arguments
         if _is_truth(value):
             return 2
-        if _is_choice(value) and all(isinstance(option, Number) for option in branches(value)):  # type: ignore[arg-type]
-            return len(set(branches(value)))  # type: ignore[arg-type]
+        if _is_choice(value) and all(isinstance(option, Number) for option in branches(value)):
+            return len(set(branches(value)))
         return math.inf if self._wide(value) else self._configurations(value)
 
     def _is_whole(self, expression: Expression) -> bool:
@@ -443,7 +434,7 @@ def _is_short(expression: Expression) -> bool:
     return not any(islice(walk(expression), _LARGEST_MEANING, None))
 
 
-def _is_choice(expression: Expression) -> bool:
+def _is_choice(expression: Expression) -> TypeGuard[Call]:
     return isinstance(expression, Call) and expression.function in CHOICES
 
 
@@ -465,6 +456,5 @@ def can_fail(expression: Expression) -> bool:
     if any(isinstance(part, Number) and not math.isfinite(part.value) for part in walk(expression)):
         return True
     draws = draws_in(expression)
-    return any(names_in(draw) or len(draws_in(draw)) > 1 for draw in draws) or not _functions([expression]) <= set(
-        _TOTAL
-    )
+    is_fixed = not any(names_in(draw) or len(draws_in(draw)) > 1 for draw in draws)
+    return not (is_fixed and _functions([expression]).issubset(_TOTAL))

@@ -23,6 +23,7 @@ _ILL_PLACED = 2.0  # a cell that should be cut into more than this many calls fo
 _ILL_PLACED_LATER = 2.5  # once levels have been compared or grids have often moved; it grows, so that they stop
 _EASY_MOVES = 4
 _FRINGE = 1e-7  # of a posterior, at the ends of what its grid spans
+_RARE = -25.0  # in nats: rarer evidence may be better explained in the tails that the first grids leave out
 _SAFETY = 2.0
 _MEMORY = 0.7  # of the change before the last, since errors that are not smooth fall unevenly
 _LUCK = 0.03  # two extrapolations may agree by chance, but are not trusted to beat their levels by more than this
@@ -65,11 +66,11 @@ class Refinement:
         """Ever better answers. It stops before each costly pass too, with `None`, so that the caller may give up."""
         for far in (False, True):
             self._first = first_grids(self._program, far=far)
-            if not (yield from self._rounds_within_reach()):
+            if not (yield from self._rounds_within_reach(far)):
                 return
         yield IMPOSSIBLE if self.latest is None else Found(0, 0, {}, math.inf, math.inf)
 
-    def _rounds_within_reach(self) -> Generator[Found | None, None, bool]:
+    def _rounds_within_reach(self, far: bool) -> Generator[Found | None, None, bool]:
         """Returns whether the grids should reach farther."""
         grids = self._first.grids
         posteriors: dict[str, Histogram] = {}
@@ -92,6 +93,8 @@ class Refinement:
                 return True
             if self._n_densities is None:
                 self._n_densities = self._count_densities(grids, level, log_total)
+            if not far and min(log_total, log_total - network.log_ceiling) - self._log_slivers < _RARE:
+                return True
             adapted = {name: grid.adapted(posteriors[name], level) for name, grid in grids.items()}
             demand = max((demand for _, demand in adapted.values()), default=0.0)
             limit = _ILL_PLACED if moves < _EASY_MOVES and not passes else _ILL_PLACED_LATER * (1 + moves / _EASY_MOVES)
@@ -125,6 +128,10 @@ class Refinement:
                 yield None
         return False
 
+    @property
+    def _log_slivers(self) -> float:
+        return (self._n_densities or 0) * math.log(SLIVER)
+
     def _extrapolated(self, coarse: _Pass, fine: _Pass, onward: float) -> Found:
         sources = {
             source for name in self._targets for source in names_in(self._program.meanings.get(name, Name(name)))
@@ -148,7 +155,7 @@ class Refinement:
         n_drawn = sum(
             name not in program.whole and all(step.law for step in program.steps[name]) for name in program.seen
         )
-        return Found(program.n_numbers - n_drawn - n_densities, log_total - n_densities * math.log(SLIVER), found)
+        return Found(program.n_numbers - n_drawn - n_densities, log_total - self._log_slivers, found)
 
     def _distances(self, coarse: Found, fine: Found) -> Floats:
         evidence = abs(fine.log_evidence - coarse.log_evidence)
@@ -158,7 +165,7 @@ class Refinement:
     def _count_densities(self, grids: Mapping[str, Grid], level: int, log_total: float) -> int:
         """How many slivers the evidence's probability has as factors, from how it moves with their width."""
         program = self._program
-        if all(name in program.whole or all(step.law for step in program.steps[name]) for name in program.seen):
+        if not program.seen_functions:
             return 0
         narrower = CutNetwork(program, self._first, grids, level, {}, SLIVER / math.e)
         return round(log_total - narrower.posteriors()[0])

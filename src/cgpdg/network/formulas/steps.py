@@ -69,6 +69,11 @@ class Program:
         return Counter(name for steps in self.steps.values() for step in steps for name in step.inputs)
 
     @cached_property
+    def seen_functions(self) -> list[str]:
+        """The seen numbers that may be exact functions of others, which no draw of those would hit."""
+        return [name for name in self.seen if name not in self.whole and not all(step.law for step in self.steps[name])]
+
+    @cached_property
     def solitary(self) -> set[str]:
         """The variables that can be given their marginal in place of their table, since no evidence bears on them.
 

@@ -136,7 +136,8 @@ def test_a_network_keeps_its_kinds():
         "noisy": Formula("Normal(x * x, 1)"),
     })  # fmt: skip
     rows = truth.sample(4000, seed=0)
-    own = fit(truth, rows).distributions
+    with pytest.warns(Notice, match="do not change 'noisy', since"):
+        own = fit(truth, rows).distributions
     peer = PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-12).fit(rows[["x"]], rows["visits"])
     assert_allclose([np.log(own["visits"].rate), own["visits"].weights["x"]], [peer.intercept_, *peer.coef_], rtol=1e-6)
     assert_allclose(own["calls"].rate, rows.groupby("g", observed=True)["calls"].mean(), rtol=1e-6)

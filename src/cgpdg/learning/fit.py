@@ -24,6 +24,7 @@ def fit(dag_or_model: Any, rows: Any, hidden: Hidden | None = None, *, weights: 
     `hidden` maps each variable that has no column to its states. `weights` is a number for each row, or the name
     of a column of them. Missing cells and hidden variables go through exact EM, and `report` says how it went.
     In a DAG, a discrete child of a continuous parent gets a `Logistic`. Gaps above one go through Monte Carlo EM.
+    A `Formula` or a `Piecewise` stays as it is written, with a notice.
 
     Every kind takes a `Prior` as `prior`, and `progress`. A DAG or a network is fitted by maximum likelihood, and takes
     these options:

@@ -109,20 +109,16 @@ def _expected(regions: Sequence[Region], runners: Sequence[Runner], chunks: Sequ
         for coded, weights in some:
             found = region.expected(runner, coded, weights)
             if found.log_likelihood == -math.inf:
-                raise _impossible(region, runner, coded)
+                row = int(Solver([runner]).answers(coded)[LOG_EVIDENCE].argmin())
+                remedy = "If a noisy-MAX is present there with no cause, give it a leak; otherwise correct the row"
+                raise impossible_row(coded, row, region.variables, remedy)
             statistics.add(found.statistics.items())
             log_likelihood += found.log_likelihood
     return Expected(statistics, log_likelihood)
 
 
-def _impossible(region: Region, runner: Runner, coded: Coded) -> DataError:
-    row = Solver([runner]).answers(coded)[LOG_EVIDENCE].argmin()
-    shown = [
-        f"{name}={variable.states[coded.column(name)[row]]}"
-        for name, variable in region.variables.items()
-        if isinstance(variable, Discrete) and name in coded.discrete and coded.column(name)[row] >= 0
-    ]
-    return DataError(
-        f"The row with {listing(shown)} is impossible whatever the parameters are. If a noisy-MAX is present there "
-        "with no cause, give it a leak; otherwise correct the row."
-    )
+def impossible_row(coded: Coded, row: int, variables: Mapping[str, Variable], remedy: str) -> DataError:
+    """The error for a row that no parameters could explain."""
+    cells = {name: coded.column(name)[row] for name in variables if coded.exact(name)[row]}
+    shown = [f"{name}={v.states[x] if isinstance(v := variables[name], Discrete) else x}" for name, x in cells.items()]
+    return DataError(f"The row with {listing(shown)} is impossible whatever the parameters are. {remedy}.")

@@ -17,16 +17,18 @@ from cgpdg.core.errors import DataError, Notice, listing, notify
 from cgpdg.core.limits import check_memory
 from cgpdg.core.tally import Tally
 from cgpdg.core.variables import Continuous, Discrete, Variable
-from cgpdg.distributions import Categorical, Gaussian, Logistic, NoisyMax, Poisson
+from cgpdg.distributions import Categorical, Formula, Gaussian, Logistic, NoisyMax, Piecewise, Poisson
 from cgpdg.distributions.categorical import uniform
 from cgpdg.distributions.linear import GeneralisedLinear
 from cgpdg.distributions.scoring import Coefficients, Rows
 from cgpdg.engine.downward import LOG_EVIDENCE
-from cgpdg.learning.data.source import Source, joined, pad
+from cgpdg.learning.data.source import Source, pad
 from cgpdg.learning.estimation.em import EM, Fitted
 from cgpdg.learning.estimation.priors import Prior
 from cgpdg.learning.network import tying
+from cgpdg.learning.network.expectation import impossible_row
 from cgpdg.learning.network.families import Family
+from cgpdg.learning.network.repeats import all_rows
 from cgpdg.network.bayesian import Network
 from cgpdg.network.structure.dag import DAG
 from cgpdg.tables.coded import Coded
@@ -98,7 +100,7 @@ class PointwiseFit:
         """From the other nodes' first fit. The statistic is the log likelihood."""
         source = self._source
         check_memory(64.0 * source.n_rows * len(self._variables), f"Fitting {listing(self._nodes)}", "Give fewer rows")
-        coded, weights = joined(source.chunks) if source.chunks else source.take(np.arange(source.n_rows))
+        coded, weights = all_rows(source)
         rows = np.flatnonzero(weights)
         self._coded = coded.take(rows) if len(rows) < coded.n_rows else coded
         self._weights = weights[rows]
@@ -111,6 +113,13 @@ class PointwiseFit:
             fitted = self._monte_carlo(start, [name for name in self._variables if name in parents], em, rng)
         else:
             fitted = replace(replace(em, max_iterations=0).run(start, self._expect, lambda p, _: p), converged=True)
+        if written := [name for name, own in self._nodes.items() if _is_written(own) and not self._gaps(name).all()]:
+            notify(
+                Notice(
+                    f"The rows do not change {listing(written)}, since a Formula or a Piecewise stays as written. "
+                    "To have one fitted, give it a Gaussian or a Poisson, or make it with Piecewise.fit."
+                )
+            )
         if self._held:
             notify(
                 Notice(
@@ -154,16 +163,8 @@ class PointwiseFit:
     def _expect(self, distributions: Distributions) -> tuple[float, float]:
         logs = self._network(distributions).inference.answers(self._coded)[LOG_EVIDENCE]
         if logs.min() == -np.inf:
-            cells = self._coded.take(logs.argmin()[None])
-            shown = [
-                f"{name}={v.states[cell] if isinstance(v := self._variables[name], Discrete) else cell}"
-                for name in (*cells.discrete, *cells.continuous)
-                for cell in cells.column(name)[~cells.missing(name)].tolist()
-            ]
-            raise DataError(
-                f"The row with {listing(shown)} is impossible whatever the parameters are. Correct it or, if it "
-                "contradicts a Threshold or a Formula, give that some noise."
-            )
+            remedy = "Correct it or, if it contradicts a Threshold or a Formula, give that some noise"
+            raise impossible_row(self._coded, int(logs.argmin()), self._variables, remedy)
         total = float(self._weights @ logs)
         return total, total / float(self._weights.sum())
 
@@ -195,9 +196,9 @@ class PointwiseFit:
         nodes = dict(self._nodes)
         for family in self.families:
             own = nodes[family.child]
-            offsets, weights = _coefficients(own, family) if own.estimator() else (None, None)
-            if offsets is None or weights is None:
+            if not own.estimator():
                 continue
+            offsets, weights = _coefficients(own, family)
             is_hidden = np.array([self._gaps(name).all() for name in family.regressors], bool)
             if is_hidden.any() and not weights[..., is_hidden].any():
                 weights = weights + is_hidden * rng.normal(0, _WEIGHT_SPREAD, weights.shape[1:])
@@ -217,6 +218,11 @@ class PointwiseFit:
             values = self._coded.column(name)
             for wrong in values[(values < 0) | (values > np.floor(values))][:1]:
                 raise DataError(f"Column {name!r}: {wrong:g} is not a count. Give whole numbers that are 0 or more.")
+
+
+def _is_written(distribution: Any) -> bool:
+    """Whether it is random, and yet has nothing to fit. A formula with no draws is a definition."""
+    return isinstance(distribution, Piecewise) or (isinstance(distribution, Formula) and bool(distribution.draws))
 
 
 def _coefficients(distribution: GeneralisedLinear, family: Family) -> Coefficients:

@@ -3,14 +3,19 @@
 import numpy as np
 
 from cgpdg.core.errors import DataError
-from cgpdg.learning.data.source import Source, joined
+from cgpdg.learning.data.source import Chunk, Source, joined
 from cgpdg.tables.coded import Coded
+
+
+def all_rows(source: Source) -> Chunk:
+    """The rows and their weights, in memory."""
+    chunks = source.chunks or [source.take(np.arange(source.n_rows))]
+    return chunks[0] if len(chunks) == 1 else joined(chunks)
 
 
 def repeated_rows(source: Source, reason: str) -> Coded:
     """All the rows in memory, each as many times as its weight. `reason` begins the error for a fraction."""
-    chunks = source.chunks or [source.take(np.arange(source.n_rows))]
-    coded, padded = chunks[0] if len(chunks) == 1 else joined(chunks)
+    coded, padded = all_rows(source)
     weights = padded[: coded.n_rows]
     if (weights == 1).all():
         return coded

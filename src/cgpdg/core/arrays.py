@@ -42,3 +42,15 @@ def owned_ranges(firsts: Ints, counts: Ints) -> tuple[Ints, Ints]:
 def places_within(owners: Ints) -> Ints:
     """Each entry's place among those with the same owner. The owners are in rising order."""
     return np.arange(len(owners)) - owners.searchsorted(owners)
+
+
+def places_in_rows(table: Floats, rows: Ints, x: Floats) -> Ints:
+    """How many entries of the rising row `table[rows[i]]` are at most `x[i]`, by bisection."""
+    width = table.shape[1]
+    firsts = width * rows.astype(np.intp)
+    places = firsts.copy()
+    while width > 1:
+        half = width // 2
+        places += half * (table.take(places + (half - 1)) <= x)
+        width -= half
+    return places - firsts + (table.take(places) <= x)

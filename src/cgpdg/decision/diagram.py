@@ -23,8 +23,8 @@ from cgpdg.distributions.conditional import parents_of, variable_of
 from cgpdg.inference.base import BaseModel
 from cgpdg.inference.coded_inference import impossible
 from cgpdg.network.structure.dag import DAG
-from cgpdg.network.structure.equivalence import reached
 from cgpdg.network.structure.statements import Names, as_names
+from cgpdg.network.structure.walks import reached
 from cgpdg.tables.coded import Coded, encode_case, is_blank
 
 if TYPE_CHECKING:

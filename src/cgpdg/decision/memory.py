@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from cgpdg.core.errors import ModelError
-from cgpdg.network.structure.equivalence import reached
+from cgpdg.network.structure.walks import reached
 
 
 class Memory:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, S
 from dataclasses import dataclass
 from typing import Any
 
-from cgpdg.network.structure.equivalence import reached
+from cgpdg.network.structure.walks import reached
 
 _CHANGING = "parents", "_children", "utilities", "_gone"
 _SMALL_POLICY = 1024  # entries: up to here, the tighter bound of full memory costs little more than a looser one

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cgpdg.core.arrays import Bools, Floats, Ints, frozen
+from cgpdg.core.arrays import Bools, Floats, Ints, frozen, places_in_rows
 from cgpdg.core.limits import check_memory
 from cgpdg.core.variables import Discrete, State
 from cgpdg.distributions.checks import (
@@ -51,9 +51,6 @@ class Categorical(Conditional):
     def n_parameters(self) -> int:
         return int(self.probabilities.size - self.probabilities.size // self.probabilities.shape[-1])
 
-    def with_parents(self, names: Sequence[str], renamed: Mapping[str, str]) -> "Categorical":
-        return replace(self, parents=tuple(names))
-
     def arrays(self, shape: tuple[int, ...]) -> Floats:
         table: Floats = self.probabilities
         n_states = table.shape[-1]
@@ -70,7 +67,7 @@ class Categorical(Conditional):
     def draw(
         self, shape: tuple[int, ...], configurations: Ints, values: Mapping[str, Floats], rng: np.random.Generator
     ) -> Ints:
-        return draw_states(self.arrays(shape), configurations, rng)
+        return drawn_states(self.arrays(shape), configurations, rng)
 
 
 @dataclass(frozen=True)
@@ -113,13 +110,15 @@ def cumulative(table: Floats) -> Floats:
     return sums / sums[:, -1:]
 
 
-def draw_states(table: Floats, configurations: Ints, rng: np.random.Generator) -> Ints:
+def drawn_states(table: Floats, configurations: Ints, rng: np.random.Generator) -> Ints:
     """A state from each of these rows of a table."""
-    uniforms = rng.random(len(configurations))
-    states = np.empty(len(configurations), np.int32)
-    for configuration, bounds in enumerate(cumulative(table)):
-        rows = np.flatnonzero(configurations == configuration)
-        states[rows] = bounds.searchsorted(uniforms[rows], side="right")
+    return places_in_rows(cumulative(table), configurations, rng.random(len(configurations))).astype(np.int32)
+
+
+def states_at(weights: Floats, uniforms: Floats) -> Ints:
+    """The state that each uniform number picks, where each has its own `weights` along the first axis."""
+    bounds = weights.cumsum(axis=0)
+    states: Ints = (uniforms * bounds[-1] >= bounds[:-1]).sum(axis=0, dtype=np.int32)
     return states
 
 

@@ -6,6 +6,7 @@ A parameter has no parent axes, or one for each discrete parent, of length 1 whe
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from types import UnionType
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, get_args
@@ -77,21 +78,21 @@ class Conditional(ABC):
     def checked(self, name: str, variable: Any, parents: Parents) -> Self:
         """A valid copy, whose arrays have every parent axis."""
 
-    @abstractmethod
     def n_parameters(self) -> int:
         """The number of free parameters."""
+        return 0
 
-    @abstractmethod
     def with_parents(self, names: Sequence[str], renamed: Mapping[str, str]) -> Self:
         """The same arrays under these parents, of which `renamed` gives the new name of each that has changed."""
+        return replace(self, parents=tuple(names))  # type: ignore[type-var]
 
-    @abstractmethod
     def arrays(self, shape: tuple[int, ...]) -> Any:
-        """The parameters as its `Estimator` has them: with one axis for all the configurations of this `shape`."""
+        """What its `Estimator` fits, if anything: with one axis for all the configurations of this `shape`."""
+        return ()
 
-    @abstractmethod
     def with_arrays(self, arrays: Any, shape: tuple[int, ...]) -> Self:
         """The inverse of `arrays`: this distribution with other numbers."""
+        return self
 
     @abstractmethod
     def draw(

@@ -95,19 +95,9 @@ class Formula(Conditional):
                 formula._check_ranges(formula.tree, np.True_)
         return formula
 
-    def n_parameters(self) -> int:
-        """None: its numbers are part of its text, and fitting leaves them."""
-        return 0
-
     def with_parents(self, names: Sequence[str], renamed: Mapping[str, str]) -> "Formula":
         kinds = {renamed.get(parent, parent): kind for parent, kind in self._kinds.items()}
         return Formula(with_names(self.expression, renamed), _name=self._name, _kinds=kinds)
-
-    def arrays(self, shape: tuple[int, ...]) -> tuple[()]:
-        return ()
-
-    def with_arrays(self, arrays: Any, shape: tuple[int, ...]) -> "Formula":
-        return self
 
     def evaluate(self, values: Mapping[str, Any], scores: Sequence[Any] = ()) -> Floats:
         """The value for arrays that broadcast together: each parent's numbers, or the positions of its states.

@@ -94,11 +94,15 @@ class Moments:
         index = np.asarray(variables, np.intp)
         return Moments(self.count, self.mean[:, index], self.scatter[:, index[:, None], index])
 
+    def residuals(self, regression: Regression) -> tuple[Floats, Floats]:
+        """For each group, each variable's factor in the residual, and the residual's mean."""
+        signs = np.hstack([np.ones((len(self.count), 1)), -regression.weights])
+        return signs, (signs * self.mean).sum(axis=1) - regression.intercepts
+
     def squared_residuals(self, regression: Regression) -> Floats:
         """Their sum in each group."""
-        signs = np.hstack([np.ones((len(self.count), 1)), -regression.weights])
+        signs, biases = self.residuals(regression)
         spread = np.einsum("gj,gjk,gk->g", signs, self.scatter, signs)
-        biases = (signs * self.mean).sum(axis=1) - regression.intercepts
         squares: Floats = np.maximum(spread, 0.0) + self.count * np.square(biases)
         return squares
 
@@ -110,8 +114,7 @@ class Moments:
 
     def gradient(self, regression: Regression) -> Floats:
         """The derivatives of `log_likelihood` by each group's intercept, weights and std, as columns."""
-        signs = np.hstack([np.ones((len(self.count), 1)), -regression.weights])
-        biases = (signs * self.mean).sum(axis=1) - regression.intercepts
+        signs, biases = self.residuals(regression)
         covaried = np.einsum("gj,gjk->gk", signs, self.scatter)  # Σ (residual - bias) × each variable
         squares = (covaried * signs).sum(axis=1) + self.count * np.square(biases)
         by_weight = covaried[:, 1:] + (self.count * biases)[:, None] * self.mean[:, 1:]

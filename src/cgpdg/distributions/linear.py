@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,10 +12,8 @@ from cgpdg.core.arrays import Array, Floats, Ints
 from cgpdg.distributions.checks import Parents
 from cgpdg.distributions.conditional import ParameterTable, discrete_shape
 from cgpdg.distributions.pointwise import Pointwise
+from cgpdg.distributions.potentials import Potential
 from cgpdg.distributions.scoring import Coefficients, ScoringEstimator
-
-if TYPE_CHECKING:
-    from cgpdg.distributions.potentials import Potential
 
 
 class GeneralisedLinear(Pointwise):
@@ -33,7 +31,7 @@ class GeneralisedLinear(Pointwise):
         """Those of the predictors that `potential` reads, with the parents in the order of `weights`."""
 
     @abstractmethod
-    def potential(self, shape: tuple[int, ...], configurations: Ints, outcomes: Array) -> "Potential":
+    def potential(self, shape: tuple[int, ...], configurations: Ints, outcomes: Array) -> Potential:
         """What each row's outcome says. A state of -1, or a number that is NaN, says nothing."""
 
     @abstractmethod

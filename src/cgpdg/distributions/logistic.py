@@ -2,18 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from cgpdg.core.arrays import Array, Floats, Ints, frozen
 from cgpdg.core.variables import Discrete, State
+from cgpdg.distributions.categorical import states_at
 from cgpdg.distributions.checks import Parents, finite, regressor_weights, with_parent_axes
 from cgpdg.distributions.linear import GeneralisedLinear, by_configuration, stacked
+from cgpdg.distributions.potentials import ChosenState, Potential, softmax
 from cgpdg.distributions.scoring import Coefficients, Rows, RowTerms, ScoringEstimator, state_shares
-
-if TYPE_CHECKING:
-    from cgpdg.distributions.potentials import Potential
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,23 +72,17 @@ class Logistic(GeneralisedLinear):
         weights = {parent: with_first_state(arrays.weights[..., i]) for i, parent in enumerate(self.weights)}
         return replace(self, intercept=with_first_state(arrays.offsets), weights=weights)
 
-    def potential(self, shape: tuple[int, ...], configurations: Ints, outcomes: Array) -> "Potential":
-        from cgpdg.distributions.potentials import ChosenState
-
+    def potential(self, shape: tuple[int, ...], configurations: Ints, outcomes: Array) -> Potential:
         return ChosenState(outcomes)
 
     def probabilities_at(self, shape: tuple[int, ...], configurations: Ints, values: Mapping[str, Floats]) -> Floats:
         """By state and row."""
-        from cgpdg.distributions.potentials import softmax
-
         return softmax(self.predictors(shape, configurations, values))
 
     def quantile(
         self, shape: tuple[int, ...], configurations: Ints, values: Mapping[str, Floats], uniforms: Floats
     ) -> Ints:
-        bounds = self.probabilities_at(shape, configurations, values).cumsum(axis=0)
-        states: Ints = (uniforms[0] * bounds[-1] >= bounds[:-1]).sum(axis=0, dtype=np.int32)
-        return states
+        return states_at(self.probabilities_at(shape, configurations, values), uniforms[0])
 
     def estimator(self, rows: float = 0.0, unit: float = 1.0) -> "LogisticEstimator":
         return LogisticEstimator(rows, unit)
@@ -100,14 +93,10 @@ class LogisticEstimator(ScoringEstimator):
     """Multinomial logistic regression."""
 
     def terms(self, predictors: Floats, outcomes: Array) -> RowTerms:
-        from cgpdg.distributions.potentials import ChosenState
-
         potential = ChosenState(outcomes)
         return RowTerms(potential.log_value(predictors), *potential.derivatives(predictors))
 
     def imagined(self, predictors: Floats) -> tuple[Array, Floats]:
-        from cgpdg.distributions.potentials import softmax
-
         shares = softmax(predictors)
         return np.indices(shares.shape)[0], shares
 

@@ -11,7 +11,7 @@ from cgpdg.core.arrays import Floats, Ints, frozen
 from cgpdg.core.errors import ModelError
 from cgpdg.core.limits import check_memory
 from cgpdg.core.variables import Discrete, State
-from cgpdg.distributions.categorical import draw_states
+from cgpdg.distributions.categorical import drawn_states
 from cgpdg.distributions.checks import (
     Parents,
     discrete_parents,
@@ -100,7 +100,7 @@ class NoisyMax(Conditional):
         self, shape: tuple[int, ...], configurations: Ints, values: Mapping[str, Floats], rng: np.random.Generator
     ) -> Ints:
         states = np.unravel_index(configurations, (1, *shape))
-        effects = [draw_states(table, own, rng) for table, own in zip(self.arrays(shape), states, strict=True)]
+        effects = [drawn_states(table, own, rng) for table, own in zip(self.arrays(shape), states, strict=True)]
         most_severe: Ints = np.min(effects, axis=0) if self.absent_last else np.max(effects, axis=0)
         return most_severe
 

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cgpdg.core.arrays import Array, Floats, Ints
+from cgpdg.core.arrays import Array, Floats, Ints, places_in_rows
 from cgpdg.core.errors import ModelError
 from cgpdg.core.variables import Continuous, Discrete
 from cgpdg.distributions import approximation
@@ -59,7 +59,7 @@ class Densities(NamedTuple):
     def log_density(self, rows: Ints, x: Floats) -> Floats:
         """Of the density `rows[i]` at `x[i]`. A density's last piece holds its upper end."""
         lows = np.where(self.shapes.lows < self.shapes.highs, self.shapes.lows, np.inf)
-        pieces = _positions(lows, rows, x) - 1
+        pieces = places_in_rows(lows, rows, x) - 1
         shapes = self.shapes.at((rows, pieces))
         inside = (pieces >= 0) & (x <= shapes.highs)
         with np.errstate(divide="ignore"):
@@ -69,7 +69,7 @@ class Densities(NamedTuple):
         """Of the density `rows[i]`, with `q[i]` below 1."""
         ends = self.masses.cumsum(axis=1)
         ends /= ends[:, -1:]
-        pieces = _positions(ends, rows, q)
+        pieces = places_in_rows(ends, rows, q)
         within = 1 - (ends[rows, pieces] - q) / self.masses[rows, pieces]
         return self.shapes.at((rows, pieces)).quantile(np.clip(within, 2.0**-53, 1 - 2.0**-53))
 
@@ -143,15 +143,6 @@ class Piecewise(Pointwise):
     def n_parameters(self) -> int:
         """The breaks are taken as given."""
         return int(2 * np.count_nonzero(self.densities.shapes.factors) - self.choices.size)
-
-    def with_parents(self, names: Sequence[str], renamed: Mapping[str, str]) -> "Piecewise":
-        return replace(self, parents=tuple(names))
-
-    def arrays(self, shape: tuple[int, ...]) -> tuple[()]:
-        return ()
-
-    def with_arrays(self, arrays: Any, shape: tuple[int, ...]) -> "Piecewise":
-        return self
 
     def log_density(
         self, shape: tuple[int, ...], configurations: Ints, values: Mapping[str, Floats], outcomes: Array
@@ -256,11 +247,3 @@ def _by_configuration(
         shape.append(lengths.pop())
         items = [inner for item in items for inner in item]
     return items, with_parent_axes(np.arange(float(len(items))).reshape(shape), place, f"lists of {what}", axes, ())
-
-
-def _positions(table: Floats, rows: Ints, x: Floats) -> Ints:
-    """How many entries of the rising row `table[rows[i]]` are at most `x[i]`."""
-    levels = np.unique(table)
-    ranks = levels.searchsorted(table, "right") + (len(levels) + 1) * np.arange(len(table))[:, None]
-    keys = levels.searchsorted(x, "right") + (len(levels) + 1) * rows
-    return ranks.ravel().searchsorted(keys, "right") - table.shape[1] * rows  # type: ignore[no-any-return]

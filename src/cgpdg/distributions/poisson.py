@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 
 from cgpdg.core.arrays import Array, Bools, Floats, Ints, frozen
 from cgpdg.core.errors import ModelError
@@ -12,10 +13,8 @@ from cgpdg.core.variables import Continuous
 from cgpdg.distributions.categorical import TRACE
 from cgpdg.distributions.checks import LARGEST, Parents, finite, regressor_weights, with_parent_axes
 from cgpdg.distributions.linear import GeneralisedLinear, by_configuration, stacked
+from cgpdg.distributions.potentials import CountRange, Potential
 from cgpdg.distributions.scoring import Coefficients, Rows, RowTerms, ScoringEstimator
-
-if TYPE_CHECKING:
-    from cgpdg.distributions.potentials import Potential
 
 _LARGEST_RATE = 1e18  # NumPy draws 64-bit integers
 _LARGEST_STEPPED = 1e12  # past this mean, the corrected normal quantile is off by far less than a count
@@ -76,9 +75,7 @@ class Poisson(GeneralisedLinear):
         weights = {parent: arrays.weights[:, 0, i].reshape(shape) for i, parent in enumerate(self.weights)}
         return replace(self, rate=np.exp(arrays.offsets).reshape(shape), weights=weights)
 
-    def potential(self, shape: tuple[int, ...], configurations: Ints, outcomes: Array) -> "Potential":
-        from cgpdg.distributions.potentials import CountRange
-
+    def potential(self, shape: tuple[int, ...], configurations: Ints, outcomes: Array) -> Potential:
         rates = by_configuration(self.rate, shape)[configurations]
         # What is no count is as impossible as a count of 1 at a rate of 0.
         if (is_wrong := (outcomes < 0) | (outcomes > np.floor(outcomes))).any():
@@ -96,17 +93,15 @@ class Poisson(GeneralisedLinear):
     def quantile(
         self, shape: tuple[int, ...], configurations: Ints, values: Mapping[str, Floats], uniforms: Floats
     ) -> Floats:
-        from scipy import special
-
         means = _drawable(self.means(shape, configurations, values))
         # A normal quantile with a term for the skew is within a few counts, and steps do the rest.
-        normal = special.ndtri(uniforms[0])
+        normal = scipy.special.ndtri(uniforms[0])
         counts = np.maximum(np.round(means + np.sqrt(means) * normal + (normal**2 - 1) / 6 * (means > 1)), 0.0)
         rows = np.flatnonzero(means < _LARGEST_STEPPED)
         while len(rows):
             own = counts[rows]
-            too_low = special.pdtr(own, means[rows]) < uniforms[0, rows]
-            too_high = (own > 0) & (special.pdtr(own - 1, means[rows]) >= uniforms[0, rows]) & ~too_low
+            too_low = scipy.special.pdtr(own, means[rows]) < uniforms[0, rows]
+            too_high = (own > 0) & (scipy.special.pdtr(own - 1, means[rows]) >= uniforms[0, rows]) & ~too_low
             counts[rows] += 1.0 * too_low - too_high
             rows = rows[too_low | too_high]
         return np.asarray(counts)
@@ -132,8 +127,6 @@ class LogLinearEstimator(ScoringEstimator):
     """Poisson regression."""
 
     def terms(self, predictors: Floats, outcomes: Array) -> RowTerms:
-        from cgpdg.distributions.potentials import CountRange
-
         potential = CountRange(outcomes, outcomes, np.ones(len(outcomes)))
         return RowTerms(potential.log_value(predictors), *potential.derivatives(predictors))
 

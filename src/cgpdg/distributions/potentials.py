@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
+import scipy
 
 from cgpdg.core.arrays import Bools, Floats, Ints
 from cgpdg.distributions.checks import LARGEST
@@ -100,7 +100,7 @@ class Interval(Potential):
             return self.of_normal(predictors[0], 0.0).log_mass
         is_below = self.low == -np.inf
         scale = np.where(is_below, -1.0, 1.0) / self.noise
-        logs: Floats = special.log_ndtr((predictors[0] - np.where(is_below, self.high, self.low)) * scale)
+        logs: Floats = scipy.special.log_ndtr((predictors[0] - np.where(is_below, self.high, self.low)) * scale)
         return logs
 
     def derivatives(self, predictors: Floats) -> tuple[Floats, Floats]:
@@ -133,7 +133,12 @@ class CountRange(Potential):
 
     def log_value(self, predictors: Floats) -> Floats:
         mean = self._mean(predictors)
-        logs = special.xlogy(self.low, self.rate) - special.gammaln(self.low + 1) + self.low * predictors[0] - mean
+        logs = (
+            scipy.special.xlogy(self.low, self.rate)
+            - scipy.special.gammaln(self.low + 1)
+            + self.low * predictors[0]
+            - mean
+        )
         if (self.low == self.high).all():
             return np.asarray(logs)
         low, high, mean = np.broadcast_arrays(self.low, self.high, mean)
@@ -160,13 +165,13 @@ class CountRange(Potential):
 
 
 def _log_mass(count: Floats, mean: Floats) -> Floats:
-    return np.asarray(special.xlogy(count, mean) - mean - special.gammaln(count + 1))
+    return np.asarray(scipy.special.xlogy(count, mean) - mean - scipy.special.gammaln(count + 1))
 
 
 def _log_range(low: Floats, high: Floats, mean: Floats) -> Floats:
     """log P(low ≤ count ≤ high), from the nearer tail. Where that underflows, the nearest count stands for all."""
-    from_above = np.where(low > 0, special.gammainc(low, mean), 1.0) - special.gammainc(high + 1, mean)
-    from_below = special.gammaincc(high + 1, mean) - np.where(low > 0, special.gammaincc(low, mean), 0.0)
+    from_above = np.where(low > 0, scipy.special.gammainc(low, mean), 1.0) - scipy.special.gammainc(high + 1, mean)
+    from_below = scipy.special.gammaincc(high + 1, mean) - np.where(low > 0, scipy.special.gammaincc(low, mean), 0.0)
     mass = np.where(mean < low, from_above, from_below)
     nearest = np.clip(np.floor(mean), low, np.maximum(high, low))
     far = _log_mass(nearest, mean)

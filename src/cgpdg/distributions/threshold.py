@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 
 from cgpdg.core.arrays import Array, Floats, Ints, frozen
 from cgpdg.core.errors import ModelError
 from cgpdg.core.variables import Discrete, State
 from cgpdg.distributions.checks import Parents, deviations, finite, regressor_weights, row_of, with_parent_axes
 from cgpdg.distributions.linear import GeneralisedLinear, by_configuration, stacked
+from cgpdg.distributions.potentials import Interval, Potential
 from cgpdg.distributions.scoring import Coefficients, Rows, RowTerms, ScoringEstimator, state_shares
-
-if TYPE_CHECKING:
-    from cgpdg.distributions.potentials import Potential
+from cgpdg.distributions.truncation import Truncated
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +88,7 @@ class Threshold(GeneralisedLinear):
         weights = {parent: (arrays.weights[:, 0, i] * stds).reshape(shape) for i, parent in enumerate(self.weights)}
         return replace(self, cuts=(-arrays.offsets * stds[:, None]).reshape(*shape, -1), weights=weights)
 
-    def potential(self, shape: tuple[int, ...], configurations: Ints, outcomes: Array) -> "Potential":
-        from cgpdg.distributions.potentials import Interval
-
+    def potential(self, shape: tuple[int, ...], configurations: Ints, outcomes: Array) -> Potential:
         cuts = by_configuration(self.cuts, shape)
         ends = np.full((len(cuts), 1), np.inf)
         # The last entry serves a state of -1.
@@ -107,9 +105,7 @@ class Threshold(GeneralisedLinear):
     def quantile(
         self, shape: tuple[int, ...], configurations: Ints, values: Mapping[str, Floats], uniforms: Floats
     ) -> Ints:
-        from scipy import special
-
-        noise = by_configuration(self.std, shape)[configurations] * special.ndtri(uniforms[0])
+        noise = by_configuration(self.std, shape)[configurations] * scipy.special.ndtri(uniforms[0])
         sums = self.predictors(shape, configurations, values)[0] + noise
         states: Ints = (sums >= by_configuration(self.cuts, shape).T[:, configurations]).sum(axis=0, dtype=np.int32)
         return states
@@ -124,8 +120,6 @@ class ProbitEstimator(ScoringEstimator):
     """Ordered probit regression, with a predictor for each cut."""
 
     def terms(self, predictors: Floats, outcomes: Array) -> RowTerms:
-        from cgpdg.distributions.truncation import Truncated
-
         rows = np.arange(len(outcomes))
         ends = np.pad(-predictors, ((1, 1), (0, 0)), constant_values=((-np.inf, np.inf), (0, 0)))
         low = ends[outcomes, rows]
@@ -143,13 +137,9 @@ class ProbitEstimator(ScoringEstimator):
         return RowTerms(logs, gradient[1:-1], curvature[1:-1, 1:-1])
 
     def imagined(self, predictors: Floats) -> tuple[Array, Floats]:
-        from scipy import special
-
-        shares = np.diff(special.ndtr(-predictors), axis=0, prepend=0.0, append=1.0)
+        shares = np.diff(scipy.special.ndtr(-predictors), axis=0, prepend=0.0, append=1.0)
         return np.indices(shares.shape)[0], shares
 
     def flat_offsets(self, rows: Rows, n_predictors: int) -> Floats:
-        from scipy import special
-
-        offsets: Floats = -special.ndtri(state_shares(rows, n_predictors + 1).cumsum()[:-1])
+        offsets: Floats = -scipy.special.ndtri(state_shares(rows, n_predictors + 1).cumsum()[:-1])
         return offsets

@@ -1,6 +1,6 @@
 """A layout's answers as a table, with a column for each number and for each mode."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from cgpdg.core.arrays import Floats
 from cgpdg.core.errors import DataError, listing
+from cgpdg.core.names import repeats
 from cgpdg.core.variables import Discrete
 from cgpdg.engine.downward import LOG_EVIDENCE
 from cgpdg.inference.answer_layout import AnswerLayout, modes
@@ -36,7 +37,7 @@ class AnswerTable:
             self._positions[rows] = range(len(names) - (rows.stop - rows.start), len(names))
         self._positions[LOG_EVIDENCE] = len(names)
         names.append("log_evidence")
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        if repeated := repeats(names):
             raise DataError(f"Two answers would share the column {listing(repeated)}. Read them by name instead.")
         self._frames = WideFrames(names)
         self._groups = [

@@ -107,18 +107,17 @@ class ParameterMap:
         # Moments that are taken about each copy's own means keep their digits.
         centres = {part: block.means() for part, block in runner.circuit.blocks.items()}
         flows = Statistics.of(runner.circuit, runner.cells(coded), row_weights, centres)
-        statistics = Tally()
-
-        def add(name: str, found: Any) -> None:
-            statistics[name] = statistics[name] + found if name in statistics else found
-
-        for name, shape, part, cells in self.tables:
-            add(name, np.bincount(cells.ravel(), flows.counts(part).ravel(), shape[0] * shape[1]).reshape(shape))
+        found: list[tuple[str, Any]] = [
+            (name, np.bincount(cells.ravel(), flows.counts(part).ravel(), shape[0] * shape[1]).reshape(shape))
+            for name, shape, part, cells in self.tables
+        ]
         for link, places in zip(self.regressions, self._places, strict=True):
             moments = Moments.about(flows.counts(link.part), *flows.sums_at(link.part, *places))
             if link.configurations is not None:
                 moments = moments.pooled(link.configurations, link.n_configurations)
-            add(link.name, moments)
+            found.append((link.name, moments))
+        statistics = Tally()
+        statistics.add(found)
         return Expected(statistics, flows.log_likelihood)
 
     def blocks(self, numbers: Numbers) -> dict[int, Block]:

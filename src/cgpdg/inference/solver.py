@@ -8,6 +8,7 @@ import numpy as np
 
 from cgpdg.core.arrays import Array, Floats, Ints
 from cgpdg.core.variables import Continuous
+from cgpdg.distributions.categorical import states_at
 from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE
 from cgpdg.inference.answer_layout import AnswerLayout, shares
 from cgpdg.inference.runner import Runner
@@ -93,8 +94,7 @@ class Solver:
         if len(self.runners) == 1:
             draws = self.runners[0].draw(coded, rows, rng)
             return {name: draws[name] for name in names}
-        bounds = self.memberships(coded).cumsum(axis=0)[:, rows]
-        chosen = (rng.random(len(rows)) * bounds[-1] >= bounds[:-1]).sum(axis=0)
+        chosen = states_at(self.memberships(coded)[:, rows], rng.random(len(rows)))
         terms = [r.draw(coded, rows[chosen == i], rng) for i, r in enumerate(self.runners) if (chosen == i).any()]
         places = np.argsort(np.argsort(chosen, kind="stable"))
         return {name: np.concatenate([term[name] for term in terms])[places] for name in names}

@@ -10,7 +10,6 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from cgpdg.core.arrays import Floats
 from cgpdg.core.limits import has_room
@@ -23,6 +22,7 @@ from cgpdg.network.compile.factors import Factor, Factors, GaussianFactor
 from cgpdg.network.compile.planner import Planner
 from cgpdg.network.compile.relevance import Relevance
 from cgpdg.network.integer_program import LogTable, maximum
+from cgpdg.network.structure.walks import linked_groups
 from cgpdg.tables.coded import Coded
 
 _MOST_CONFIGURATIONS = 1 << 17  # of one group's border
@@ -42,9 +42,9 @@ class SummedOut:
         self._seen = {ids[name]: int(code) for name in case.discrete if (code := case.column(name)[0]) >= 0}
         self._targets = {ids[name] for name in targets} - self._seen.keys()
         needed = Relevance(compiler).ancestors([ids[name] for name in (*self._case.discrete, *case.continuous)])
-        self._plain: list[Factor] = []
+        self._plain = [table for table in factors.tables if needed[table.child] and not self._summed_in(table)]
         every: list[Factor | GaussianFactor] = [*factors.tables, *factors.regressions]
-        self._groups = self._grouped([f for f in every if needed[f.child]])
+        self._groups = linked_groups([f for f in every if needed[f.child] and self._summed_in(f)], self._summed_in)
 
     @property
     def is_small(self) -> bool:
@@ -64,23 +64,9 @@ class SummedOut:
             self._case.column(self._names[v])[:] = state
         return self._case
 
-    def _grouped(self, factors: list[Factor | GaussianFactor]) -> list[list[Factor | GaussianFactor]]:
-        summed = set(range(len(self._names))) - self._targets - self._seen.keys()
-        links = DisjointSet(summed)
-        firsts = []
-        for factor in factors:
-            linked = factor.scope if isinstance(factor, Factor) else (*factor.scope, factor.child, *factor.weights)
-            own = [v for v in linked if v in summed]
-            for v in own[1:]:
-                links.merge(own[0], v)
-            if own:
-                firsts.append((own[0], factor))
-            elif isinstance(factor, Factor):
-                self._plain.append(factor)
-        groups: dict[int, list[Factor | GaussianFactor]] = {}
-        for v, factor in firsts:
-            groups.setdefault(links[v], []).append(factor)
-        return list(groups.values())
+    def _summed_in(self, factor: Factor | GaussianFactor) -> list[int]:
+        linked = factor.scope if isinstance(factor, Factor) else (*factor.scope, factor.child, *factor.weights)
+        return [v for v in linked if v not in self._targets and v not in self._seen]
 
     def _border(self, group: list[Factor | GaussianFactor]) -> tuple[int, ...]:
         return tuple(sorted(self._targets.intersection(v for factor in group for v in factor.scope)))

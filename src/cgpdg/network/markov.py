@@ -16,8 +16,8 @@ from cgpdg.inference.report import Report
 from cgpdg.network.compile.factors import Factors
 from cgpdg.network.factored import Factored
 from cgpdg.network.structure.dag import PDAG
-from cgpdg.network.structure.equivalence import reached
 from cgpdg.network.structure.statements import Names, as_names, disjoint
+from cgpdg.network.structure.walks import reached
 
 
 class MarkovNetwork(Factored):

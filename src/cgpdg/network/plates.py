@@ -9,8 +9,8 @@ from cgpdg.core.errors import DataError, ModelError, listing, unknown
 from cgpdg.core.limits import check_memory
 from cgpdg.distributions import Distribution
 from cgpdg.network.structure.dag import DAG, PDAG
-from cgpdg.network.structure.equivalence import reached
 from cgpdg.network.structure.statements import Names, as_names
+from cgpdg.network.structure.walks import reached
 
 _COPY = re.compile(r"(.+)\[(0|[1-9][0-9]{0,17})\]", re.DOTALL)
 _BYTES_PER_COPY = 2000

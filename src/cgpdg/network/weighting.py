@@ -1,6 +1,5 @@
 """Likelihood weighting: an estimate, on request, for a network too large to answer exactly."""
 
-import graphlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -105,9 +104,8 @@ def likelihood_weighting(net: Network, given: Given = None, *, n: int = 100_000,
     matches = terms[:, MATCHES, 0]
     logs = terms[:, LOG_EVIDENCE, 0]
     if net.beyond_gaussians:
-        order = graphlib.TopologicalSorter({name: own.parents for name, own in distributions.items()}).static_order()
         whole = {name: cell.repeat(n) for name, cell in fixed.items()}
-        columns = draw_forward(variables, distributions, order, n, generator(seed), whole)
+        columns = draw_forward(variables, distributions, net.dag.topological_order(), n, generator(seed), whole)
         plain = {name: _as_factor(distributions[name]) for name in fixed if name not in net.beyond_gaussians}
         factors = Factors.of_network(variables, plain)
         for name in (name for name in fixed if name not in plain):

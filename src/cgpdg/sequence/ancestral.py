@@ -10,7 +10,7 @@ from cgpdg.core.arrays import Floats, Ints
 from cgpdg.core.errors import ModelError
 from cgpdg.distributions import Categorical
 from cgpdg.engine.simd.jit import checkpoint, inlined, kernel
-from cgpdg.network.structure.equivalence import reached
+from cgpdg.network.structure.walks import reached
 from cgpdg.sequence.packing import (
     COLUMN,
     NUMBERS,

@@ -90,12 +90,12 @@ class SharedRegression:
         """Weighted least squares of the residuals under `before`, which gives the change in each free coefficient."""
         precisions = 1 / np.maximum(np.square(before.stds), self.free.floor)
         shares = moments.count * precisions
-        signs = np.hstack([np.ones((len(shares), 1)), -before.weights])
+        signs, biases = moments.residuals(before)
         # The columns are the residual, each free weight's regressor, and the spare one.
         size = self.weights.max(initial=_FIXED) + 3
         places = np.where(self.weights == _FIXED, size - 1, self.weights + 1)
         means = np.zeros((len(shares), size))
-        means[:, 0] = (signs * moments.mean).sum(axis=1) - before.intercepts
+        means[:, 0] = biases
         np.put_along_axis(means, places, moments.mean[:, 1:], axis=1)
         centres = np.zeros_like(means)
         if self.intercepts[0] != _FIXED:

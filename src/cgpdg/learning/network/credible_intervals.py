@@ -1,11 +1,10 @@
 """Credible intervals for a network's parameters."""
 
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cgpdg.core.arguments import generator, whole_number
+from cgpdg.core.arguments import check_share, generator, whole_number
 from cgpdg.core.arrays import Floats
 from cgpdg.core.errors import DataError, listing
 from cgpdg.core.limits import check_memory
@@ -47,8 +46,7 @@ def credible_intervals(
     """
     if not isinstance(dag_or_network, DAG | Network):
         raise DataError(f"A {type(dag_or_network).__name__} has no credible intervals. Give a DAG or a Network.")
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise DataError(f"level is {level!r}. Give a number between 0 and 1, such as 0.95.")
+    check_share(level=level)
     prior = Prior.of(prior)
     rng = generator(seed)
     ends = [(1 - level) / 2, (1 + level) / 2]

@@ -12,6 +12,7 @@ from cgpdg.distributions.scoring import Coefficients, Rows
 from cgpdg.learning.network.constraints import Constraints
 from cgpdg.learning.network.contingency import elements
 from cgpdg.learning.network.scores import FamilyScores
+from cgpdg.network.structure.walks import linked_groups
 
 _IMAGINARY_ROWS = 1.0  # as in the fit that follows, and enough to keep separated classes finite
 _MOST_CONFIGURATIONS = 256  # of one cluster, which leaves room for vague evidence
@@ -78,15 +79,10 @@ def _burdens(parents: Sequence[int], scores: FamilyScores) -> Iterator[tuple[int
     sizes = scores.sample.sizes.tolist()
     numbers = [own >> n_discrete << n_discrete for own in parents]
     has_child = 0
-    clusters: list[int] = []
-    for v, own in enumerate(parents):
+    for own in parents:
         has_child |= own
-        if numbers[v] or v >= n_discrete:
-            linked = [cluster for cluster in clusters if cluster & (numbers[v] | 1 << v)]
-            clusters = [*(c for c in clusters if c not in linked), sum(linked) | numbers[v] | 1 << v]
-    for cluster in clusters:
-        members = list(elements(cluster))
-        if not (nodes := [v for v in members if v < n_discrete]):
+    for members in linked_groups(range(len(parents)), lambda v: elements(numbers[v] | (v >= n_discrete) << v)):
+        if not (nodes := [v for v in members if v < n_discrete and numbers[v]]):
             continue
         arcs = [(p, v) for v in members for p in elements(parents[v] ^ numbers[v])]
         inner = [v for v in nodes if has_child >> v & 1]

@@ -12,7 +12,7 @@ from cgpdg.learning.network.constraints import Constraints
 from cgpdg.learning.network.contingency import elements
 from cgpdg.learning.network.scores import FamilyScores, SearchRows
 from cgpdg.network.structure.dag import PDAG
-from cgpdg.network.structure.equivalence import reached
+from cgpdg.network.structure.walks import reached
 
 Test = Callable[[int, int, Sequence[int]], float | None]
 """The p-value of the independence of two variables given others, or `None` if the rows cannot tell."""

@@ -10,7 +10,6 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from cgpdg.core.arrays import Bools, Floats, Ints
 from cgpdg.core.errors import TooLargeError, listing
@@ -24,22 +23,17 @@ from cgpdg.learning.network.families import Family, Parameters
 from cgpdg.learning.network.first_pass import FirstPass
 from cgpdg.network.compile.compiler import Compiled, Compiler
 from cgpdg.network.compile.factors import Factors
+from cgpdg.network.structure.walks import linked_groups
 from cgpdg.tables.coded import Coded
 
 
 def linked_families(families: Sequence[Family], incomplete: Collection[str]) -> list[list[Family]]:
     """The families of each region."""
-    links = DisjointSet(incomplete)
-    touched = []
-    for family in families:
-        if own := [name for name in family.names if name in incomplete]:
-            touched.append((own[0], family))
-            for name in own[1:]:
-                links.merge(own[0], name)
-    groups: dict[str, list[Family]] = {}
-    for name, family in touched:
-        groups.setdefault(links[name], []).append(family)
-    return list(groups.values())
+
+    def gaps(family: Family) -> list[str]:
+        return [name for name in family.names if name in incomplete]
+
+    return linked_groups(list(filter(gaps, families)), gaps)
 
 
 class Region:

@@ -9,6 +9,7 @@ from scipy import special
 
 from cgpdg.core.arrays import Floats
 from cgpdg.core.variables import Discrete, Variable
+from cgpdg.distributions.categorical import states_at
 from cgpdg.distributions.expressions.laws import ParametricLaw
 from cgpdg.distributions.expressions.tree import Call, Draw, Expression, Name, Number
 from cgpdg.distributions.formula import Formula
@@ -40,7 +41,7 @@ class StateOdds(ParametricLaw):
         return (np.exp(self._logs(x, p)) * (self._states(x, p) > x)).sum(axis=0)
 
     def at_score(self, z: Any, *p: Any) -> Any:
-        return 1.0 * (np.exp(self._logs(z, p)).cumsum(axis=0)[:-1] < special.ndtr(z)).sum(axis=0)
+        return 1.0 * states_at(np.exp(self._logs(z, p)), special.ndtr(z))
 
     @staticmethod
     def _states(x: Any, p: Any) -> Any:

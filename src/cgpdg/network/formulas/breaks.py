@@ -38,7 +38,7 @@ def bends(expression: Expression) -> Iterator[Expression]:
             yield from (_minus(arguments[0], key) for key in selectors(call)[1:])
 
 
-def crossings(expression: Expression, level: float, name: str, inputs: Mapping[str, Pieces]) -> Floats:
+def solutions(expression: Expression, level: float, name: str, inputs: Mapping[str, Pieces]) -> Floats:
     """The values of `name` at which the expression passes a level, wherever the other inputs are in their states."""
     if name not in names_in(expression):
         return NONE

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints, owned_ranges
+from cgpdg.distributions.expressions.laws import LAWS
 from cgpdg.network.formulas.pieces import ENDS, Pieces, spread_out
 from cgpdg.network.formulas.steps import Step
 
@@ -146,7 +147,5 @@ class ComputedTable:
 def _below(x: Floats, low: Floats, mode: Floats, high: Floats) -> Floats:
     """The probability of less than x, over both triangles."""
     with np.errstate(all="ignore"):
-        rising = np.square(x - low) / ((high - low) * (mode - low))
-        falling = 1 - np.square(high - x) / ((high - low) * (high - mode))
-    each = np.where(x <= low, 0.0, np.where(x >= high, 1.0, np.where(x < mode, rising, falling)))
+        each = LAWS["Triangular"].below(x, low, mode, high)
     return (each[0] + each[1]) / 2  # type: ignore[no-any-return]

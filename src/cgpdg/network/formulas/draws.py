@@ -69,9 +69,7 @@ def _by_pilot(program: Program, rng: np.random.Generator) -> Batch:
 
 def _from_pieces(program: Program, network: CutNetwork, rng: np.random.Generator) -> Batch:
     """What is drawn lies evenly in its cell, and is then moved until the functions of it fit the evidence."""
-    functions = [
-        name for name in program.seen if name not in program.whole and not all(s.law for s in program.steps[name])
-    ]
+    functions = program.seen_functions
 
     def batch(n: int) -> tuple[dict[str, Floats], Any]:
         n = min(n + n // 10 + 16, _AT_ONCE)

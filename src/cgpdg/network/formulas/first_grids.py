@@ -8,7 +8,7 @@ from scipy import special
 
 from cgpdg.core.arrays import Floats
 from cgpdg.distributions.expressions.tree import Call, Expression, Number, names_in, substituted, walk
-from cgpdg.network.formulas.breaks import bends, crossings, turns
+from cgpdg.network.formulas.breaks import bends, solutions, turns
 from cgpdg.network.formulas.computed import ComputedTable
 from cgpdg.network.formulas.grids import TAPER, Grid, normal_scores
 from cgpdg.network.formulas.pieces import NONE, Pieces, distinct
@@ -105,25 +105,25 @@ class _Survey:
             for source in program.wide_inputs(step):
                 if step.law:
                     ends = [end for end in step.law.ends(*step.arguments) if not isinstance(end, float)]
-                    self._add_jumps(source, self._crossings(ends, pins, source))
+                    self._add_jumps(source, self._solutions(ends, pins, source))
                     continue
-                self._add_jumps(source, self._crossings(step.arguments, levels, source))
+                self._add_jumps(source, self._solutions(step.arguments, levels, source))
                 if name not in program.whole:
-                    self._add_pins(source, self._crossings(step.arguments, pins, source))
+                    self._add_pins(source, self._solutions(step.arguments, pins, source))
 
     def features(self, expression: Expression, source: str) -> Floats:
         """The values of an input at which an expression jumps, bends or turns."""
         if source in self._program.sizes or source not in names_in(expression):
             return NONE
         if (expression, source) not in self._features:
-            found = [self._crossings(list(dict.fromkeys(bends(expression))), np.zeros(1), source)]
+            found = [self._solutions(list(dict.fromkeys(bends(expression))), np.zeros(1), source)]
             if len(self._pieces[source].edges):
                 found.append(turns(expression, source, self._pieces))
             self._features[expression, source] = np.concatenate(found)
         return self._features[expression, source]
 
-    def _crossings(self, expressions: Any, levels: Floats, source: str) -> Floats:
-        found = [crossings(part, level, source, self._pieces) for part in expressions for level in levels.tolist()]
+    def _solutions(self, expressions: Any, levels: Floats, source: str) -> Floats:
+        found = [solutions(part, level, source, self._pieces) for part in expressions for level in levels.tolist()]
         return np.concatenate([NONE, *found])
 
     def _add_jumps(self, name: str, values: Floats) -> None:
@@ -138,7 +138,7 @@ class _Survey:
         def on_curve(function: Expression, free: str) -> Floats:
             fixed = {name: Pieces(NONE, False, distinct(marks[name])) for name in names_in(function) if name != free}
             found = (
-                crossings(function, value, free, self._pieces | fixed) if all(p.size for p in fixed.values()) else NONE
+                solutions(function, value, free, self._pieces | fixed) if all(p.size for p in fixed.values()) else NONE
             )
             return found if len(found) <= _MOST_CORNERS else NONE
 
@@ -154,7 +154,7 @@ class _Survey:
     def _add_foci(self, name: str, function: Expression) -> None:
         if len(self._pieces[name].edges):
             divisors = [part.arguments[1] for part in walk(function) if isinstance(part, Call) and part.function == "/"]
-            foci = np.append(self._crossings(divisors, np.zeros(1), name), turns(function, name, self._pieces))
+            foci = np.append(self._solutions(divisors, np.zeros(1), name), turns(function, name, self._pieces))
             grid = self.found.grids[name]
             self.found.grids[name] = replace(grid, foci=np.union1d(grid.foci, foci))
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from cgpdg.core.arrays import Array, Floats, Ints
 from cgpdg.core.names import unused_name
-from cgpdg.core.variables import Continuous, Discrete, Variable
+from cgpdg.core.variables import Continuous, Variable
 from cgpdg.distributions import Categorical, Gaussian
 from cgpdg.distributions.checks import Parents
+from cgpdg.distributions.conditional import discrete_shape
 from cgpdg.distributions.linear import by_configuration
 from cgpdg.distributions.piecewise import Piecewise
 from cgpdg.distributions.pointwise import Pointwise
@@ -36,18 +37,6 @@ class _Input(Pointwise):
     def checked(self, name: str, variable: Any, parents: Parents) -> "_Input":
         return self
 
-    def n_parameters(self) -> int:
-        return 0
-
-    def with_parents(self, names: Sequence[str], renamed: Mapping[str, str]) -> "_Input":
-        return self
-
-    def arrays(self, shape: tuple[int, ...]) -> tuple[()]:
-        return ()
-
-    def with_arrays(self, arrays: Any, shape: tuple[int, ...]) -> "_Input":
-        return self
-
     def log_density(
         self, shape: tuple[int, ...], configurations: Ints, values: Mapping[str, Floats], outcomes: Array
     ) -> Floats:
@@ -68,7 +57,11 @@ def piece_states(
     name: str, variables: Mapping[str, Variable], piecewise: Piecewise, children: Sequence[Any]
 ) -> PieceStates:
     """The stand-in of a piecewise variable, split at the cuts of those of its children that have them."""
-    cuts = [_cuts(child, _shape(child, variables)) for child in children if cuts_pieces(child)]
+    cuts = [
+        _cuts(child, discrete_shape({parent: variables[parent] for parent in child.parents}))
+        for child in children
+        if cuts_pieces(child)
+    ]
     label = unused_name(f"the piece of {name}", variables)
     return PieceStates(name, label, piecewise.densities, np.concatenate([np.empty(0), *cuts]))
 
@@ -115,10 +108,6 @@ def _of_formula(stand_in: FormulaStates) -> dict[str, Any]:
     return {stand_in.label: Categorical(stand_in.variable.states, table, tuple(stand_in.axes)), **flags}
 
 
-def _shape(distribution: Any, variables: Mapping[str, Variable]) -> tuple[int, ...]:
-    return tuple(len(kind.states) for parent in distribution.parents if isinstance(kind := variables[parent], Discrete))
-
-
 def _cuts(threshold: Threshold, shape: tuple[int, ...]) -> Floats:
     """The least double past each cut, so that a seen value and its piece agree on the state."""
     (weights,) = (by_configuration(weight, shape)[:, None] for weight in threshold.weights.values())
@@ -130,7 +119,7 @@ def _cuts(threshold: Threshold, shape: tuple[int, ...]) -> Floats:
 
 
 def _as_table(threshold: Threshold, pieces: PieceStates, variables: Mapping[str, Variable]) -> Categorical:
-    shape = _shape(threshold, variables)
+    shape = discrete_shape({parent: variables[parent] for parent in threshold.parents})
     lows, highs = pieces.shapes[:2]
     inside = np.where(np.isfinite(lows), lows, np.minimum(2 * highs, 0.0) - 1)
     configurations = np.arange(math.prod(shape)).repeat(len(inside))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from cgpdg.core.arrays import Floats
+from cgpdg.distributions.categorical import states_at
 from cgpdg.distributions.expressions.evaluation import Evaluator
 from cgpdg.distributions.expressions.tree import Name
 from cgpdg.network.formulas.histograms import Histogram
@@ -30,11 +31,6 @@ def gives_densities(program: Program) -> bool:
     return any(name not in program.whole for name in program.seen)
 
 
-def can_simulate(program: Program) -> bool:
-    """No point will hit the exact value of a function, nor tell a point mass from a density."""
-    return all(name in program.whole or all(step.law for step in program.steps[name]) for name in program.seen)
-
-
 def run_forward(program: Program, n: int, scores: Callable[[], Floats]) -> tuple[dict[str, Floats], Floats]:
     """Each variable's values at `n` points, from as many normal `scores` at each call, and the points' log weights."""
     values: dict[str, Floats] = {}
@@ -54,10 +50,7 @@ def run_forward(program: Program, n: int, scores: Callable[[], Floats]) -> tuple
                 rows = rows * np.exp(evidence - evidence.max())
                 with np.errstate(divide="ignore"):
                     logs += np.log(rows.sum(axis=-1))
-            bounds = np.atleast_2d(rows).cumsum(axis=1)
-            values[names[table.child]] = 1.0 * (
-                bounds[:, :-1] <= (special.ndtr(scores()) * bounds[:, -1])[:, None]
-            ).sum(axis=1)
+            values[names[table.child]] = 1.0 * states_at(np.atleast_2d(rows).T, special.ndtr(scores()))
         if name in program.steps and (evidence := program.likelihoods.get(name)) is not None:
             logs += (evidence - evidence.max())[np.nan_to_num(values[name]).astype(int)]
     return values, logs
@@ -104,7 +97,7 @@ def simulated(program: Program, targets: Collection[str], tolerance: float) -> F
     n_scores -= sum(
         not any(step.law for step in steps) for name, steps in program.steps.items() if name not in program.seen
     )
-    if not can_simulate(program) or n_scores > qmc.Sobol.MAXDIM:
+    if program.seen_functions or n_scores > qmc.Sobol.MAXDIM:
         return None
     engines = [qmc.Sobol(max(n_scores, 1), rng=seed) for seed in range(_REPLICATES)]
 
@@ -158,9 +151,8 @@ class _Bins:
         quantiles = values[order][shares.searchsorted(_EDGES * shares[-1])]
         self._knots = np.union1d(quantiles, distinct[counts >= _REPEATS])
         self._bins = np.zeros((_REPLICATES, 2 * len(self._knots) + 1))
-        self._moments = np.zeros(
-            (2, 2)
-        )  # below the first knot and above the last: the weight, and the sum of the values
+        # Below the first knot and above the last: the weight, and the sum of the values.
+        self._moments = np.zeros((2, 2))
         self._is_atom = np.isin(self._knots, distinct[counts >= min(_REPEATS, len(values))])
 
     def add(self, replicate: int, values: Floats, weights: Floats) -> None:

@@ -15,7 +15,7 @@ from cgpdg.distributions.pointwise import Pointwise
 from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE, MATCHES
 from cgpdg.network.compile.factors import Factors
 from cgpdg.network.inference import FactorInference
-from cgpdg.network.structure.equivalence import reached
+from cgpdg.network.structure.walks import reached
 from cgpdg.tables.coded import Coded
 
 Scope = tuple[str, ...]

@@ -13,6 +13,7 @@ from cgpdg.distributions.linear import GeneralisedLinear
 from cgpdg.distributions.poisson import Poisson
 from cgpdg.engine.layout import MISSING
 from cgpdg.network.hybrid.backbone import Backbone, Scope
+from cgpdg.network.structure.walks import linked_groups
 from cgpdg.tables.coded import Coded
 
 MOST_CONFIGURATIONS = 2048  # a selector's table is the square of this
@@ -65,7 +66,7 @@ class QuestionPlan:
         self._counts = [name for name in numbers if name not in self._leaves]
         self.summed = next(iter(self._counts), None)
         """The first count that must be summed over, before there are any clusters."""
-        self.clusters = [] if self.summed else self._clusters(nodes)
+        self.clusters = [] if self.summed else self._clusters()
 
     @property
     def too_wide(self) -> ClusterPlan | None:
@@ -121,25 +122,17 @@ class QuestionPlan:
     def _size(self, cluster: ClusterPlan) -> int:
         return math.prod(self._backbone.shape(cluster.scope))
 
-    def _clusters(self, nodes: list[str]) -> list[ClusterPlan]:
+    def _clusters(self) -> list[ClusterPlan]:
         """An unseen continuous variable links itself and its children."""
         backbone = self._backbone
-        links: dict[str, list[str]] = {}
-        for name in self.needed:
-            for parent in backbone.continuous_parents(name):
-                if parent not in self.seen:
-                    links.setdefault(name, []).append(parent)
-                    links.setdefault(parent, []).append(name)
-        clusters = []
-        reached: set[str] = set()
-        for first in (name for name in nodes if name not in reached):
-            names = [first]
-            reached.add(first)
-            for name in names:
-                names += (new := [other for other in links.get(name, ()) if other not in reached])
-                reached.update(new)
-            clusters.append(self._cluster(sorted(names, key=backbone.rank.__getitem__)))
-        return clusters
+        unseen = self.needed - self.seen - backbone.sizes.keys()
+
+        def links(name: str) -> set[str]:
+            return unseen.intersection((name, *backbone.parents[name]))
+
+        names = [name for name in backbone.order if name in self.needed and (name in backbone.pointwise or links(name))]
+        groups = linked_groups(names, links)
+        return [self._cluster(group) for group in groups if not backbone.pointwise.keys().isdisjoint(group)]
 
     def _cluster(self, names: list[str]) -> ClusterPlan:
         backbone = self._backbone

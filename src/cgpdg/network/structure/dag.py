@@ -7,13 +7,15 @@ from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, Self
 
+from cgpdg.core.arguments import whole_number
 from cgpdg.core.display import Displayed
 from cgpdg.core.errors import DataError, ModelError, listing
 from cgpdg.core.extras import require
 from cgpdg.core.variables import known_name
 from cgpdg.network.structure import model_strings
-from cgpdg.network.structure.equivalence import Arc, Orientation, compelled_parents, pairs, reached
+from cgpdg.network.structure.equivalence import Arc, Orientation, compelled_parents, pairs
 from cgpdg.network.structure.statements import Independence, Names, Trail, as_names, disjoint
+from cgpdg.network.structure.walks import reached
 
 if TYPE_CHECKING:
     from cgpdg.network.structure.separation import Separation
@@ -198,9 +200,7 @@ class DAG(Displayed):
 
         Two sets are d-separated exactly when all their pairs are. There may be exponentially many statements.
         """
-        if not (max_given is None or (isinstance(max_given, int) and max_given >= 0)):
-            raise DataError(f"max_given is {max_given!r}. Give a whole number that is 0 or more.")
-        return self._separation.independencies(max_given)
+        return self._separation.independencies(None if max_given is None else whole_number("max_given", max_given, 0))
 
     @cached_property
     def _children(self) -> dict[str, list[str]]:

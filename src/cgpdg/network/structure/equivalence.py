@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 
 from cgpdg.core.errors import ModelError
+from cgpdg.network.structure.walks import reached
 
 Arc = tuple[str, str]
 
@@ -70,18 +71,6 @@ def compelled_parents(parents: Mapping[str, set[str]]) -> dict[str, set[str]]:
             if compelled[last] <= own and own - parents[last] == {last}:
                 compelled[node] = compelled[last]
     return compelled
-
-
-def reached(starts: Iterable[str], steps: Mapping[str, Iterable[str]]) -> set[str]:
-    """The nodes that are one or more steps from any start."""
-    found: set[str] = set()
-    stack = list(starts)
-    while stack:
-        for node in steps[stack.pop()]:
-            if node not in found:
-                found.add(node)
-                stack.append(node)
-    return found
 
 
 def pairs(links: Iterable[Arc], kind: str) -> tuple[Arc, ...]:

@@ -7,8 +7,8 @@ import numpy as np
 
 from cgpdg.core.arrays import Array, starts
 from cgpdg.engine.ball import DOWN, SEEN, bounce
-from cgpdg.network.structure.equivalence import reached
 from cgpdg.network.structure.statements import Independence, Names, Trail, as_names, disjoint
+from cgpdg.network.structure.walks import reached
 
 _NO_MARKS, _NO_TRAIL = np.empty(0, np.uint8), np.empty(0, np.int32)
 

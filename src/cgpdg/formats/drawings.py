@@ -15,6 +15,7 @@ _BOX = 110, 50  # in GeNIe's pixels, as are the next three
 _COLUMN_WIDTH = 140
 _ROW_HEIGHT = 100
 _MARGIN = 20
+_PIXELS = re.compile(r"-?[0-9]{1,9}")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f]")  # XML cannot hold these
 
 Annotations = Mapping[str, Annotation]
@@ -26,13 +27,14 @@ def from_genie(root: Element) -> dict[str, Annotation]:
     for drawing in (genie for part in root.all("extensions") for genie in part.all("genie")):
         for node, is_on_top in _genie_nodes(drawing, True):
             name = node.attributes.get("id", "")
-            title, comment, box = (
-                "".join(part.text for part in node.all(tag)) for tag in ("name", "comment", "position")
-            )
-            found[name] = Annotation("" if title == name else title, comment.replace("\\n", "\n"))
-            if is_on_top and len(corners := _whole_numbers(box.split())) == 4:
+            texts = {part.tag: part.text for part in node.all("name", "comment", "position")}
+            title = "" if texts.get("name") == name else texts.get("name", "")
+            position = size = None
+            if is_on_top and len(corners := _whole_numbers(texts.get("position", "").split())) == 4:
                 left, top, right, bottom = corners
-                found[name] = replace(found[name], position=(left, top), size=(right - left, bottom - top))
+                position = left, top
+                size = right - left, bottom - top
+            found[name] = Annotation(title, texts.get("comment", "").replace("\\n", "\n"), position, size)
     return found
 
 
@@ -114,7 +116,7 @@ def _placed(dag: DAG, annotations: Annotations) -> dict[str, Annotation]:
 
 def _whole_numbers(words: list[str]) -> list[int]:
     """A position that is not plain is only a drawing, and is passed over."""
-    return [int(word) for word in words] if all(re.fullmatch(r"-?[0-9]{1,9}", word) for word in words) else []
+    return [int(word) for word in words] if all(map(_PIXELS.fullmatch, words)) else []
 
 
 def _xml(text: str) -> str:

@@ -234,3 +234,10 @@ def test_a_simulated_answer_has_the_derivatives_of_the_true_one():
     is_above = a * b + c * d + a * c * d + b * d * np.sin(a * c) > 0.3
     frame = sensitivity(net, {"F": Between(0.3)}, tolerance=3e-3)
     np.testing.assert_allclose(frame["derivative"][::2], (scores * is_above).mean(axis=1), atol=0.015)
+
+
+def test_the_command_ranks_parameters_however_small_the_answer(tmp_path):
+    net = Network({f"fair{i}": binary(0.5) for i in range(50)} | {"bent": binary(0.2)})
+    cgpdg.save(net, tmp_path / "net.json")
+    targets = [f"--target={name}=yes" for name in net.variables]
+    assert "bent" in running.cgpdg("sensitivity", tmp_path / "net.json", *targets, "--top", 1).out.splitlines()[-1]

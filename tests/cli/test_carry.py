@@ -7,10 +7,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
 from cgpdg import Categorical, Gaussian, Network, save
+from cgpdg.core.dates import day_number
+from cgpdg.tables.dates import dates_like
 from cgpdg.tables.io import delimited
 from cgpdg.tables.styles import spelled_like
 from tests.cli.running import cgpdg
@@ -127,13 +130,22 @@ def test_missing_and_encoding_are_options():
         (["\u22121.5", "2.0"], [-3, 0.125], ["\u22123.0", "0.125"]),
         (list(map(str, range(20))), [2.6, 1e12, -0.2], ["3", "1000000000000", "0"]),
         (["1", "2"], [2.5], ["2.5"]),
-        (["01/02/2024", "31/01/2024"], np.array(["2024-03-04"], "M8[D]"), ["04/03/2024"]),
-        (["20240131"], np.array(["2024-03-04"], "M8[D]"), ["20240304"]),
-        (["2024-01-31 09:30"], np.array(["2024-03-04T05:06"], "M8[s]"), ["2024-03-04 05:06"]),
     ],
 )
 def test_new_cells_are_spelled_like_the_others(cells, values, expected):
     assert spelled_like(pa.array(cells), np.asarray(values)).to_pylist() == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "form", "moment", "expected"),
+    [
+        (["01/02/2024", "31/01/2024"], "%d/%m/%Y", "2024-03-04", "04/03/2024"),
+        (["20240131"], "%Y%m%d", "2024-03-04", "20240304"),
+        (["2024-01-31 09:30"], "iso", "2024-03-04T05:06", "2024-03-04 05:06"),
+    ],
+)
+def test_new_dates_are_spelled_like_the_others(cells, form, moment, expected):
+    assert dates_like(pd.array(cells), np.array([day_number(moment)]), form).options.tolist() == [expected]
 
 
 def test_an_answer_with_a_comma_is_never_made_up():

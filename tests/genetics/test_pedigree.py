@@ -211,3 +211,9 @@ def test_a_table_from_r_has_na_for_what_is_not_known(tmp_path):
     trio = read_pedigree(tmp_path / "a.csv")
     assert trio.carriers(Locus.disease(0.01, [0, 0, 1])).tolist() == pytest.approx([1, 1, 1])
     assert trio.carriers("m", 1).tolist() == pytest.approx([1, 1, 1])
+
+
+def test_an_allele_that_is_listed_twice_is_refused(tmp_path):
+    (tmp_path / "loci.csv").write_text("Locus,Allele,Frequency\nM,A,0.05\nM,B,0.5\nM,A,0.45\n")
+    with pytest.raises(cgpdg.FileError, match="allele 'A' of 'M' twice"):
+        read_loci(tmp_path / "loci.csv")

@@ -1,6 +1,8 @@
 """Columns of dates: the forms that their cells fit, their numbers of days, and new cells like the others."""
 
 import re
+import warnings
+from collections import Counter
 from contextlib import suppress
 from datetime import date, datetime
 from typing import Any
@@ -8,16 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.tseries.api import guess_datetime_format
 
 from cgpdg.core.arrays import Array, Floats
 from cgpdg.core.dates import DIGITS, ISO, as_dates, as_digits
 from cgpdg.tables.filling import States
-from cgpdg.tables.styles import spelled_dates
 
 _PARTS = re.compile(r"(\d+)([-/.])\d+\2(\d+)(?:([ T])\d+:\d+(:\d+)?(\.\d+)?( ?[AP]M)?)?", re.IGNORECASE)
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 NAMED_MONTH = re.compile(rf"(?:\d\d?([- /]){_MONTH}\1|{_MONTH} \d\d?(,? ))(\d{{4}}|\d\d)", re.IGNORECASE)
 """A date such as 31-Jan-24, 31 January 2024 or Jan 31, 2024."""
+_ZONE = re.compile(r"(?P<clock>.*\d:\d\d(?:\.\d+)?)(?P<zone> ?(?:Z|[+-]\d\d(?::?\d\d)?))")
+_NUMERIC_FIELD = re.compile(r"%[YymdHIMSf]")
 _LIKELY_DIGITS = 18000101, 21991231
 _EXAMPLES = 5000
 _SPELLINGS = 1000  # distinct cells, enough to reach a day and a month of one digit
@@ -88,4 +92,40 @@ def dates_like(cells: Any, days: Floats, form: str) -> Array | States:
     is_iso = form == ISO or (texts and day_numbers(np.array(texts[:1], object), ISO) is not None)
     if is_iso and not texts and (days % 1).any():
         return States(moments.astype("datetime64[s]").astype(str).astype(object), codes)
-    return States(np.array(spelled_dates(texts, moments, None if is_iso else form).to_pylist(), object), codes)
+    return States(np.array(_spelled(texts, moments, None if is_iso else form), object), codes)
+
+
+def _spelled(examples: list[str], moments: Array, form: str | None) -> list[str]:
+    """Times in UTC, with the examples' commonest zone, their leading zeros and, unless it is given, their form."""
+    zoned = list(map(_ZONE.fullmatch, examples))
+    zone = Counter(match["zone"] if match else "" for match in zoned).most_common(1)[0][0] if examples else ""
+    clocks = [match["clock"] if match else cell for match, cell in zip(zoned, examples, strict=True)]
+    local = pd.DatetimeIndex(moments) + pd.Timedelta(pd.Timestamp(f"2000-01-01T00:00{zone}").utcoffset() or 0)
+    form = form or _date_format(clocks)
+    fields = _NUMERIC_FIELD.findall(form)
+    numerals = [found for cell in clocks if len(found := re.findall(r"\d+", cell)) == len(fields)]
+    widths = {field: min(len(found[i]) for found in numerals) for i, field in enumerate(fields) if numerals}
+    texts = local.strftime(form).tolist()
+    if widths:
+        texts = [_narrowed(text, widths) for text in texts]
+    return [text + zone for text in texts]
+
+
+def _narrowed(text: str, widths: dict[str, int]) -> str:
+    """A date without the zeros that its column leaves out: those before a numeral, or after a fraction of a second."""
+    parts = re.split(r"(\d+)", text)
+    parts[1::2] = [
+        digits[:width] if field == "%f" else digits.lstrip("0").zfill(width)
+        for digits, (field, width) in zip(parts[1::2], widths.items(), strict=True)
+    ]
+    return "".join(parts)
+
+
+def _date_format(examples: list[str]) -> str:
+    """The form that fits most of the examples."""
+    with warnings.catch_warnings(action="ignore"):  # pandas warns of a day that comes first
+        forms = [guess_datetime_format(cell, dayfirst=first) for first in (False, True) for cell in examples[:5]]
+    fits = {
+        form: len(pd.to_datetime(examples, format=form, errors="coerce", utc=True).dropna()) for form in forms if form
+    }
+    return max(fits, key=lambda form: fits[form], default="%Y-%m-%d")

@@ -1,16 +1,13 @@
-"""New numbers and dates, spelled as their column spells the others."""
+"""New numbers, spelled as their column spells the others."""
 
 import re
-import warnings
 from collections import Counter
 from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.tseries.api import guess_datetime_format
 
 from cgpdg.core.arrays import Array
 
@@ -24,15 +21,11 @@ _PARTS = {
     )
     for mark, other in (".,", ",.")
 }
-_ZONE = re.compile(r"(?P<clock>.*\d:\d\d(?:\.\d+)?)(?P<zone> ?(?:Z|[+-]\d\d(?::?\d\d)?))")
-_NUMERIC_FIELD = re.compile(r"%[YymdHIMSf]")
 
 
 def spelled_like(cells: pa.Array, values: Array, mark: str = ".", may_round: bool = True) -> pa.Array:
-    """Values with the sign, unit, leading zeros, thousands and decimals of a column's cells, or in its dates' form."""
+    """Values with the sign, unit, leading zeros, thousands and decimals of a column's cells."""
     examples = cells.drop_null()[:5000].unique()[:100].to_pylist()
-    if values.dtype.kind == "M":
-        return spelled_dates(examples, values)
     if may_round and (scientific := _scientific(examples, mark)):
         return pa.array([format(value, scientific).replace(".", mark) for value in values.tolist()], pa.string())
     style = _style_of(examples, mark)
@@ -47,32 +40,6 @@ def spelled_like(cells: pa.Array, values: Array, mark: str = ".", may_round: boo
     own = pa.array(list(map(style.spelled, coded.dictionary.to_pylist())), pa.string()).take(coded.indices)
     text = pa.array(values, mask=is_own).cast(pa.string())
     return pc.replace_with_mask(text if mark == "." else pc.replace_substring(text, ".", mark), is_own, own)
-
-
-def spelled_dates(examples: list[str], moments: Array, form: str | None = None) -> pa.Array:
-    """Times in UTC, with the examples' commonest zone, their leading zeros and, unless it is given, their form."""
-    zoned = list(map(_ZONE.fullmatch, examples))
-    zone = Counter(match["zone"] if match else "" for match in zoned).most_common(1)[0][0] if examples else ""
-    clocks = [match["clock"] if match else cell for match, cell in zip(zoned, examples, strict=True)]
-    local = pd.DatetimeIndex(moments) + pd.Timedelta(pd.Timestamp(f"2000-01-01T00:00{zone}").utcoffset() or 0)
-    form = form or _date_format(clocks)
-    fields = _NUMERIC_FIELD.findall(form)
-    numerals = [found for cell in clocks if len(found := re.findall(r"\d+", cell)) == len(fields)]
-    widths = {field: min(len(found[i]) for found in numerals) for i, field in enumerate(fields) if numerals}
-    texts = local.strftime(form).tolist()
-    if widths:
-        texts = [_narrowed(text, widths) for text in texts]
-    return pa.array([text + zone for text in texts], pa.string())
-
-
-def _narrowed(text: str, widths: dict[str, int]) -> str:
-    """A date without the zeros that its column leaves out: those before a numeral, or after a fraction of a second."""
-    parts = re.split(r"(\d+)", text)
-    parts[1::2] = [
-        digits[:width] if field == "%f" else digits.lstrip("0").zfill(width)
-        for digits, (field, width) in zip(parts[1::2], widths.items(), strict=True)
-    ]
-    return "".join(parts)
 
 
 class _NumberStyle(NamedTuple):
@@ -122,13 +89,3 @@ def _scientific(examples: list[str], mark: str) -> str:
     forms = [(len(match[1]), match[2]) for match in found if match]
     decimals, letter = max(forms, default=(0, ""))
     return f".{decimals}{letter}" if len(forms) == len(examples) >= _ENOUGH and decimals else ""
-
-
-def _date_format(examples: list[str]) -> str:
-    """The form that fits most of the examples."""
-    with warnings.catch_warnings(action="ignore"):  # pandas warns of a day that comes first
-        forms = [guess_datetime_format(cell, dayfirst=first) for first in (False, True) for cell in examples[:5]]
-    fits = {
-        form: len(pd.to_datetime(examples, format=form, errors="coerce", utc=True).dropna()) for form in forms if form
-    }
-    return max(fits, key=lambda form: fits[form], default="%Y-%m-%d")

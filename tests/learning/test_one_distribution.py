@@ -26,6 +26,10 @@ COLUMNS = {
     "losses": lambda rng, z: -np.exp(2 + z).round(1),
     "coarse": lambda rng, z: 5 * np.round(34 + 2.5 * z),
     "uniform": lambda rng, z: rng.integers(0, 15, N),
+    "round prices": lambda rng, z: np.where(
+        rng.random(N) < 0.5, np.exp(6 + z / 2).round(-2), np.exp(6 + z / 2).round()
+    ),
+    "thirds": lambda rng, z: np.round(9 + 5 * z) / 3,
     "two groups": lambda rng, z: np.where(rng.random(N) < 0.03, 5000 + 200 * z, 50 + 12 * z).round(2),
 }
 
@@ -77,10 +81,13 @@ def test_samples_cdf_quantiles_and_moments_agree(column, learner):
 def test_log_prob_adds_up_to_the_cdf(column, learner):
     _, model = learned(column, learner)
     answer, variable = model.query()["x"], model.variables["x"]
-    atoms = variable.coding.atoms
+    atoms = variable.coding.points
     for atom in atoms:
         jump = answer.cdf(atom) - answer.cdf(atom - 1e-9)
-        assert np.exp(model.log_prob({"x": [atom]})) == pytest.approx(jump, abs=1e-4)
+        assert answer.atoms[atom] == pytest.approx(jump, abs=1e-6)
+        # A heap is scored at its centre.
+        slack = 1e-4 if atom in variable.coding.atoms else 0.002
+        assert np.exp(model.log_prob({"x": [atom]})) == pytest.approx(jump, abs=slack)
     low, high = answer.quantile([1e-4, 1 - 1e-4])
     if variable.step >= 1:
         x = np.arange(low, high + variable.step, variable.step)
@@ -112,7 +119,7 @@ def test_piles_and_bounds_are_those_of_the_table(column, learner):
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
-@pytest.mark.parametrize("column", ["refund", "count", "two groups"])
+@pytest.mark.parametrize("column", ["refund", "count", "round prices", "two groups"])
 def test_tables_saved_files_and_refits_see_the_same_variable(column, learner, tmp_path):
     rows, model = learned(column, learner)
     cgpdg.save(model, tmp_path / "model.json")

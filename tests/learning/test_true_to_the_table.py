@@ -169,3 +169,21 @@ def test_a_total_that_no_row_shows_in_full():
     assert (learn(holed).impute(holed)[rows.columns] == rows).all(axis=None)
     noisy, _ = with_one_gap(rows.assign(total=rows.sum(axis=1) + rng.integers(-1, 2, 600)), rng)
     assert learn(noisy).query(dict.fromkeys(rows.columns, 2))["total"].std > 0.5
+
+
+def test_unevenly_spaced_values_are_drawn_as_often_as_they_occur():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=2000)
+    midpoints = np.array([0.06, 0.15, 0.25, 0.35, 0.45, 0.55, 0.65, 0.75, 0.9, 1.1, 1.3, 1.5])
+    rows = pd.DataFrame({"income": midpoints[np.digitize(z, np.linspace(-1.6, 1.6, 11))], "spent": 2 * z})
+    model = learn(rows)
+    draws = model.sample(20_000, seed=0)
+    shares = draws["income"].value_counts(normalize=True)[midpoints]
+    assert shares.sum() > 0.995
+    assert shares.to_numpy() == pytest.approx(rows["income"].value_counts(normalize=True)[midpoints], abs=0.015)
+    assert draws.corr().iloc[0, 1] == pytest.approx(rows.corr().iloc[0, 1], abs=0.04)
+
+
+def test_the_value_of_one_heavy_row_is_no_heap():
+    rows = pd.DataFrame({"x": np.random.default_rng(0).normal(size=200)})
+    assert not cgpdg.learn(rows, weights=np.full(200, 30), members=1).variables["x"].coding.points

@@ -98,7 +98,7 @@ def _judged(variable: Variable, hidden: HiddenCells, whole: Floats) -> _Surprisa
         surprisal = hidden.log_evidence - whole
         if isinstance(variable, Discrete):
             return _states(cells, surprisal, hidden.predicted)
-        at_atom = np.isin(variable.snap(cells), variable.coding.atoms if variable.coding else ())
+        at_atom = np.isin(variable.snap(cells), variable.snap(variable.coding.points if variable.coding else ()))
         return _numbers(cells, surprisal, at_atom, *hidden.predicted)
 
 

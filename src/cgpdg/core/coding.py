@@ -3,8 +3,17 @@
 import math
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from cgpdg.core.errors import ModelError
+
+
+class Heap(NamedTuple):
+    """A value that recurs. It is seen wherever the Gaussian is from `low` to `high`."""
+
+    value: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -12,7 +21,8 @@ class Range:
     """The numbers between `low` and `high`, on a scale that covers the whole line.
 
     The scale is linear from `low_bend` to `high_bend`. Beyond a bend it is the logarithm of the distance to that end,
-    so no mass passes the end. The Gaussian is `shift` plus `factor` times the scale.
+    so no mass passes the end. The Gaussian is `shift` plus `factor` times the scale, but that `heaps` take
+    their parts of it. The numbers between two heaps are squeezed into what is left there.
     """
 
     low: float = -math.inf
@@ -21,6 +31,7 @@ class Range:
     high_bend: float = math.inf
     shift: float = 0.0
     factor: float = 1.0
+    heaps: tuple[Heap, ...] = ()
 
     def __post_init__(self) -> None:
         in_order = self.low <= self.low_bend <= self.high_bend <= self.high and self.low < self.high
@@ -29,11 +40,15 @@ class Range:
             raise ModelError(f"{self} is not valid. Give a bend for each finite end, and keep all four in order.")
         if not (math.isfinite(self.shift) and 0 < self.factor < math.inf):
             raise ModelError(f"{self} is not valid. It needs a finite shift and a positive factor.")
+        values = [self.low, *(heap.value for heap in self.heaps), self.high]
+        cuts = [-math.inf, *(end for heap in self.heaps for end in heap[1:]), math.inf]
+        if not all(a < b for rising in (values, cuts) for a, b in pairwise(rising)):
+            raise ModelError(f"The heaps {self.heaps} are not valid. Give them in rising order, inside their range.")
 
     @property
     def is_plain(self) -> bool:
         """Whether the Gaussian is the number itself, between the bends."""
-        return self.shift == 0 and self.factor == 1
+        return self.shift == 0 and self.factor == 1 and not self.heaps
 
 
 @dataclass(frozen=True)
@@ -69,6 +84,11 @@ class Coding:
             raise ModelError(f"The atoms {self.atoms} are not valid. Give finite numbers in rising order.")
         if any(lower.high != upper.low for lower, upper in pairwise(self.ranges)):
             raise ModelError("Its ranges leave a gap or overlap. Begin each where the one before it ends.")
+
+    @property
+    def points(self) -> tuple[float, ...]:
+        """The values that have a probability of their own: the atoms and the heaps."""
+        return tuple(sorted([*self.atoms, *(heap.value for part in self.ranges for heap in part.heaps)]))
 
     @property
     def n_parts(self) -> int:

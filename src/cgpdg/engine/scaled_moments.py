@@ -7,6 +7,8 @@ TOP, and is ORIGIN + SIZE Ã— (z - ANCHOR) if RATE is 0, and else ORIGIN + SIZE Ã
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from cgpdg.core.arrays import Floats, Ints
 from cgpdg.engine.simd.jit import checkpoint, kernel, step
 
@@ -17,6 +19,18 @@ _CELL_REACH = 5.5  # likewise, to the accuracy that rounding is worked out to
 _FEW_CELLS = 9  # over more than these, rounding adds a uniform error to within 1e-5 of a step
 _UNDERFLOW = -25.0  # standard deviations, below which a tail is taken from its series
 _ROOT_2PI = math.sqrt(2 * math.pi)
+
+# Many terms are alike, so the moments of the light ones, and of all on a scale with many stretches, are interpolated
+# on a lattice of means and standard deviations. That is right to about 1e-5 of a term's standard deviation.
+_FEW_STRETCHES = 12
+_LOG_LIGHT = math.log(1e-3)
+_LEVELS = 16  # standard deviations to a doubling
+_SPACING = 0.25  # of the means, in standard deviations
+_LAGRANGE = 1 / 4, -1 / 6, 1 / 24  # by a node's distance from the middle one
+_FARTHEST = 1e9  # standard deviations from 0, past which a double cannot place a node
+_SLOTS = 1 << 14
+_STRIDE = 397  # slots from one level to the next
+_LEVEL, _PLACE, _MEAN, _VARIANCE = range(4)
 
 
 class Normals(NamedTuple):
@@ -41,36 +55,99 @@ class Rounding(NamedTuple):
     last: float
 
 
+class _Normal(NamedTuple):
+    log_weight: float
+    mean: float
+    std: float
+    low: float
+    high: float
+
+
+def blank_lattice() -> Floats:
+    """Room for the nodes that `add_moments` works out for one scale, and for the sums of one."""
+    return np.full((_SLOTS + 1, 4), np.nan)
+
+
 @kernel
-def add_moments(stretches: Floats, grid: Rounding, normals: Normals, centres: Floats, sums: Floats) -> None:
+def add_moments(
+    stretches: Floats, grid: Rounding, normals: Normals, centres: Floats, sums: Floats, lattice: Floats
+) -> None:
     """To each row of `sums`, add its terms' mass, and their first and second moments about that row's centre."""
     for i in range(len(normals.rows)):
         checkpoint()
         row = normals.rows[i]
-        if grid.step:
-            bottom = max(normals.lows[i], min(normals.highs[i], 0.0) - _CELL_REACH)
-            top = min(normals.highs[i], max(normals.lows[i], 0.0) + _CELL_REACH)
-            least = _number_at(stretches, normals.means[i] + normals.stds[i] * bottom)
-            most = _number_at(stretches, normals.means[i] + normals.stds[i] * top)
-            if most - least < _FEW_CELLS * grid.step:
-                _add_cells(stretches, grid, normals, i, least, most, centres[row], sums[row])
-                continue
-        for s in range(len(stretches)):
-            _add_stretch(stretches[s], grid.step, normals, i, centres[row], sums[row])
+        normal = _Normal(normals.log_weights[i], normals.means[i], normals.stds[i], normals.lows[i], normals.highs[i])
+        is_whole = normal.low == -math.inf and normal.high == math.inf and abs(normal.mean) < _FARTHEST * normal.std
+        if is_whole and (len(stretches) > _FEW_STRETCHES or normal.log_weight < _LOG_LIGHT):
+            _add_from_lattice(stretches, grid, normal, centres[row], sums[row], lattice)
+        else:
+            _add_term(stretches, grid, normal, centres[row], sums[row])
+
+
+@step
+def _add_from_lattice(
+    stretches: Floats, grid: Rounding, normal: _Normal, centre: float, sums: Floats, lattice: Floats
+) -> None:
+    """A term as five slightly narrower ones on a lattice, under weights that give it its first four moments."""
+    level = math.floor(math.log2(normal.std) * _LEVELS)
+    std = math.exp(level * math.log(2) / _LEVELS)
+    spacing = _SPACING * std
+    middle = math.floor(normal.mean / spacing + 0.5)
+    first = normal.mean / spacing - middle
+    excess = ((normal.std / std) ** 2 - 1) / _SPACING**2
+    second = first * first + excess
+    third = first * second + 2 * excess * first
+    fourth = first * third + 3 * excess * second
+    weight = math.exp(normal.log_weight)
+    sums[0] += weight
+    for k in range(-2, 3):
+        node = lattice[(level * _STRIDE + middle + k) & (_SLOTS - 1)]
+        if node[_LEVEL] != level or node[_PLACE] != middle + k:
+            node[_LEVEL] = level
+            node[_PLACE] = middle + k
+            _fill(node, stretches, grid, _Normal(0.0, (middle + k) * spacing, std, -math.inf, math.inf), lattice[-1])
+        # The mean of Lagrange's polynomial for this node.
+        share = weight * (fourth + k * third + (k * k - 5) * (second + k * first) + 4 * (k == 0)) * _LAGRANGE[abs(k)]
+        gap = node[_MEAN] - centre
+        sums[1] += share * gap
+        sums[2] += share * (node[_VARIANCE] + gap * gap)
+
+
+@step
+def _fill(node: Floats, stretches: Floats, grid: Rounding, normal: _Normal, sums: Floats) -> None:
+    centre = _number_at(stretches, normal.mean)
+    sums[:] = 0.0
+    _add_term(stretches, grid, normal, centre, sums)
+    node[_MEAN] = centre + sums[1] / sums[0]
+    node[_VARIANCE] = sums[2] / sums[0] - (sums[1] / sums[0]) ** 2
+
+
+@step
+def _add_term(stretches: Floats, grid: Rounding, normal: _Normal, centre: float, sums: Floats) -> None:
+    if grid.step:
+        bottom = max(normal.low, min(normal.high, 0.0) - _CELL_REACH)
+        top = min(normal.high, max(normal.low, 0.0) + _CELL_REACH)
+        least = _number_at(stretches, normal.mean + normal.std * bottom)
+        most = _number_at(stretches, normal.mean + normal.std * top)
+        if most - least < _FEW_CELLS * grid.step:
+            _add_cells(stretches, grid, normal, least, most, centre, sums)
+            return
+    for s in range(len(stretches)):
+        _add_stretch(stretches[s], grid.step, normal, centre, sums)
 
 
 @step
 def _add_cells(
-    stretches: Floats, grid: Rounding, normals: Normals, i: int, least: float, most: float, centre: float, sums: Floats
+    stretches: Floats, grid: Rounding, normal: _Normal, least: float, most: float, centre: float, sums: Floats
 ) -> None:
     """A narrow term, as a sum over the few values that it can be rounded to."""
     start = math.floor(least / grid.step + 0.5)
     stop = math.floor(most / grid.step + 0.5)
-    low = normals.lows[i]
+    low = normal.low
     for cell in range(start, stop + 1):
-        edge = (_gaussian_at(stretches, (cell + 0.5) * grid.step) - normals.means[i]) / normals.stds[i]
-        high = normals.highs[i] if cell == stop else min(max(edge, low), normals.highs[i])
-        mass = _mass(low, high, normals.log_weights[i])
+        edge = (_gaussian_at(stretches, (cell + 0.5) * grid.step) - normal.mean) / normal.std
+        high = normal.high if cell == stop else min(max(edge, low), normal.high)
+        mass = _mass(low, high, normal.log_weight)
         gap = min(max(cell * grid.step, grid.first), grid.last) - centre
         sums[0] += mass
         sums[1] += mass * gap
@@ -79,18 +156,18 @@ def _add_cells(
 
 
 @step
-def _add_stretch(stretch: Floats, width: float, normals: Normals, i: int, centre: float, sums: Floats) -> None:
+def _add_stretch(stretch: Floats, width: float, normal: _Normal, centre: float, sums: Floats) -> None:
     """The part of a term that lies on one stretch, in closed form. `width` is that of the grid's cells."""
-    std = normals.stds[i]
-    log_weight = normals.log_weights[i]
-    low = max((stretch[LOW] - normals.means[i]) / std, normals.lows[i])
-    high = min((stretch[HIGH] - normals.means[i]) / std, normals.highs[i])
-    if low >= high or high < min(normals.highs[i], 0.0) - _REACH or low > max(normals.lows[i], 0.0) + _REACH:
+    std = normal.std
+    log_weight = normal.log_weight
+    low = max((stretch[LOW] - normal.mean) / std, normal.low)
+    high = min((stretch[HIGH] - normal.mean) / std, normal.high)
+    if low >= high or high < min(normal.high, 0.0) - _REACH or low > max(normal.low, 0.0) + _REACH:
         return
     mass = _mass(low, high, log_weight)
     origin = stretch[ORIGIN] - centre
     size = stretch[SIZE]
-    offset = normals.means[i] - stretch[ANCHOR]
+    offset = normal.mean - stretch[ANCHOR]
     tilt = stretch[RATE] * std
     # The integrals of what SIZE multiplies, and of its square.
     first = offset * mass

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_args
 import msgspec
 import numpy as np
 
-from cgpdg.core.coding import Coding, Range, Sum
+from cgpdg.core.coding import Coding, Heap, Range, Sum
 from cgpdg.core.errors import ModelError, unknown
 from cgpdg.core.variables import Continuous, Discrete, State, Variable
 from cgpdg.decision.nodes import DiagramNode
@@ -35,13 +35,16 @@ class RangeRecord(Record, omit_defaults=True):
     high_bend: float | None = None
     shift: float = 0.0
     factor: float = 1.0
+    heaps: list[Heap] | None = None
 
     @classmethod
     def of(cls, part: Range) -> Self:
-        return cls(*_ends(part.low, part.high), *_ends(part.low_bend, part.high_bend), part.shift, part.factor)
+        ends = *_ends(part.low, part.high), *_ends(part.low_bend, part.high_bend)
+        return cls(*ends, part.shift, part.factor, list(part.heaps) or None)
 
     def build(self) -> Range:
-        return Range(*_open(self.low, self.high), *_open(self.low_bend, self.high_bend), self.shift, self.factor)
+        ends = *_open(self.low, self.high), *_open(self.low_bend, self.high_bend)
+        return Range(*ends, self.shift, self.factor, tuple(self.heaps or ()))
 
 
 class SumRecord(Record):

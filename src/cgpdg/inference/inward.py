@@ -11,12 +11,11 @@ from cgpdg.core.arrays import Array, Floats, Ints
 from cgpdg.core.coding import Coding, flag_name
 from cgpdg.core.variables import Continuous, Variable
 from cgpdg.engine.layout import MISSING
-from cgpdg.inference.scales import scales_of
+from cgpdg.inference.scales import SINGLE, scales_of
 from cgpdg.tables.coded import Coded
 
 LOG_STRAY = math.log(1e-6)
 """The score of a cell that its column cannot hold. It stays finite, so that the rest of its row is still answered."""
-_SINGLE = float(np.finfo(np.float32).eps)  # an atom that was stored in single precision is still that atom
 
 
 class InnerRows(NamedTuple):
@@ -71,7 +70,7 @@ def inner_cells(variable: Continuous, cells: Floats) -> tuple[Array, Floats, Flo
     is_past &= (numbers != variable.low) & (numbers != variable.high)
     np.copyto(numbers, np.clip(numbers, variable.low, variable.high), where=is_past)
     for i, atom in enumerate(coding.atoms):
-        parts[np.abs(numbers - atom) <= (variable.step / 2 or _SINGLE * abs(atom))] = len(coding.ranges) + i
+        parts[np.abs(numbers - atom) <= (variable.step / 2 or SINGLE * abs(atom))] = len(coding.ranges) + i
     gaussians = np.full(len(cells), np.nan)
     for i, scale in enumerate(scales_of(variable)):
         rows = np.flatnonzero((parts == MISSING) & (numbers > scale.range.low) & (numbers < scale.range.high))

@@ -39,6 +39,7 @@ class ScaledMarginal:
         total = np.where(((self.atoms[:, None] == x) & (self._masses > 0)).any(axis=0), np.inf, 0.0)
         for scale, inner, share in zip(self.scales, self.inner, self.shares, strict=False):
             total += _weighed(share, _density(scale, inner, x))
+            total[(scale.heap_of(x) >= 0) & (share > 0)] = np.inf
             for end, mass in _piles(scale, inner) if not scale.step else ():
                 total[(x == end) & (share * mass > 0)] = np.inf
         return self._finished(total, np.where(x == self.given, np.inf, 0.0), x)
@@ -99,6 +100,11 @@ class _ScaledLaw(Law):
                 law = inner.law()
                 self._parts.append((scale, law, share))
                 inside = ~_is_piled(scale, law.points)
+                if len(scale.heaps):
+                    below = inner.of_rows(np.zeros(scale.cuts.size, np.intp)).cdf(scale.cuts.ravel())
+                    points.append(scale.heaps)
+                    masses.append(share * (below[1::2] - below[::2]))
+                    inside &= scale.heap_of(scale.unrounded(law.points)) < 0
                 points.append(scale.outward(law.points[inside]))
                 masses.append(share * law.masses[inside])
                 for end, mass in _piles(scale, inner):
@@ -117,7 +123,7 @@ class _ScaledLaw(Law):
                     depths = stretch.anchor - _TAIL_DEPTHS / stretch.rate if stretch.rate else np.empty(0)
                     inner.append(np.clip([stretch.low, stretch.high, *depths], law.edges[0], law.edges[-1]))
                 own = scale.unrounded(np.concatenate(inner))
-                holes = np.r_[scale.holes - scale.step / 2, scale.holes + scale.step / 2]
+                holes = np.add.outer([*scale.holes, *scale.heaps], [-scale.step / 2, scale.step / 2]).ravel()
                 found += [own, np.clip(holes, own.min(), own.max())]
         return np.unique(np.concatenate(found))
 
@@ -133,6 +139,7 @@ def _stretched(scale: Scale, x: Floats) -> tuple[Floats, Floats]:
     """The Gaussian's value at each x, and the slope there, which is 0 where the range has no density."""
     gaussians = scale.inward(x)
     inside = np.isfinite(gaussians) & (np.abs(x[..., None] - scale.holes) >= scale.step / 2).all(axis=-1)
+    inside &= scale.heap_of(x) < 0
     return np.where(inside, gaussians, 0.0), np.where(inside, np.exp(scale.log_slope(x)), 0.0)
 
 

@@ -7,7 +7,7 @@ from scipy import special
 
 from cgpdg.core.arrays import Array, Floats
 from cgpdg.distributions.truncation import Truncated
-from cgpdg.engine.scaled_moments import Normals, Rounding, add_moments
+from cgpdg.engine.scaled_moments import Normals, Rounding, add_moments, blank_lattice
 from cgpdg.inference.components import Components
 from cgpdg.inference.scales import Scale
 
@@ -21,13 +21,14 @@ def scaled_moments(scale: Scale, components: Components) -> tuple[Floats, Floats
     centres = scale.outward(heaviest)
     sums = np.zeros((len(centres), 3))
     stretches = np.array([(*stretch, *stretch.numbers) for stretch in scale.stretches()], np.float64)
+    grid = Rounding(*map(float, (scale.step, scale.first, scale.last)))
     for normals in _normals(components):
         if not normals.stds.all():
             points = _where(normals, normals.stds == 0)
             gaps = scale.outward(points.means) - centres[points.rows]
             np.add.at(sums, points.rows, np.exp(points.log_weights)[:, None] * gaps[:, None] ** np.arange(3))
         spread = normals if normals.stds.all() else _where(normals, normals.stds > 0)
-        add_moments(stretches, Rounding(*map(float, (scale.step, scale.first, scale.last))), spread, centres, sums)
+        add_moments(stretches, grid, spread, centres, sums, blank_lattice())
     with np.errstate(invalid="ignore"):  # an impossible row has no terms
         shift, square = (sums[:, 1:] / sums[:, :1]).T
     return np.clip(centres + shift, scale.first, scale.last), np.maximum(square - np.square(shift), 0.0)

@@ -65,6 +65,8 @@ def _kind(variable: Any) -> str:
     notes = [continuous_text(variable)]
     if (coding := variable.coding) and not variable.dates:
         notes += [f"often just {', '.join(f'{atom:g}' for atom in coding.atoms[:8])}"] * bool(coding.atoms)
-        notes += ["on a bent scale"] * any(not part.is_plain for part in coding.ranges)
+        n_heaps = len(coding.points) - len(coding.atoms)
+        notes += [f"heaped at {n_heaps} of its values"] * bool(n_heaps)
+        notes += ["on a bent scale"] * any((part.shift, part.factor) != (0, 1) for part in coding.ranges)
         notes += [f"at most {listing(coding.at_most)}"] * bool(coding.at_most)
     return "; ".join(notes)

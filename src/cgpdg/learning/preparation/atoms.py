@@ -6,8 +6,8 @@ from cgpdg.core.arrays import Floats
 from cgpdg.core.variables import Continuous
 
 _MOST_ATOMS = 8
-_FEWEST_ROWS = 5  # so that a saved atom is nobody's own value
-_NEIGHBOURS = 3  # distinct values on each side, which show how often a value repeats by chance
+FEWEST_ROWS = 5  # so that a saved atom is nobody's own value
+NEIGHBOURS = 3  # distinct values on each side, which show how often a value repeats by chance
 _CLEAR = 4.0  # standard deviations of such a count
 
 # An atom's least share of the rows, and how many times as common as its neighbours it is.
@@ -27,7 +27,7 @@ _SMALL_GROUP = 0.1
 def find_atoms(variable: Continuous, values: Floats, counts: Floats, *, ends_only: bool = False) -> list[float]:
     """The atoms among a column's rising distinct `values`. They leave at least two values for the Gaussian."""
     total = counts.sum()
-    heavy = np.flatnonzero(counts >= max(_FEWEST_ROWS, _AT_AN_END[0] * total)).tolist()
+    heavy = np.flatnonzero(counts >= max(FEWEST_ROWS, _AT_AN_END[0] * total)).tolist()
     found = set()
     for i in heavy:
         is_end = values[i] in (variable.low, variable.high)
@@ -60,11 +60,11 @@ def far_cut(values: Floats, counts: Floats) -> float | None:
         return None
     widest = int(gaps.argmax())
     smaller = min(counts[: widest + 1].sum(), counts[widest + 1 :].sum())
-    return float(values[widest] + gaps[widest] / 2) if _FEWEST_ROWS <= smaller <= _SMALL_GROUP * counts.sum() else None
+    return float(values[widest] + gaps[widest] / 2) if FEWEST_ROWS <= smaller <= _SMALL_GROUP * counts.sum() else None
 
 
 def _stands_out(counts: Floats, i: int, ratio: float) -> bool:
     """Whether a count is far above those on each side of it. A count on a slope is above only one side's."""
-    sides = counts[max(i - _NEIGHBOURS, 0) : i], counts[i + 1 : i + 1 + _NEIGHBOURS]
+    sides = counts[max(i - NEIGHBOURS, 0) : i], counts[i + 1 : i + 1 + NEIGHBOURS]
     usual = max((float(np.median(side)) for side in sides if len(side)), default=np.inf)
     return bool(counts[i] >= max(ratio * usual, usual + _CLEAR * np.sqrt(usual)))

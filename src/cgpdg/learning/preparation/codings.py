@@ -14,6 +14,7 @@ from cgpdg.core.variables import Continuous, Variable
 from cgpdg.inference.scales import Scale
 from cgpdg.learning.data.source import Chunk
 from cgpdg.learning.preparation.atoms import far_cut, find_atoms
+from cgpdg.learning.preparation.heaps import find_heaps
 
 _FEWEST_ROWS = 20  # below these, nothing can be told of a column's shape
 _ROWS_FOR_SCALES = 2000
@@ -32,7 +33,10 @@ FOR_ONE_GAUSSIAN = 0.03
 def choose_codings(
     variables: Mapping[str, Variable], sample: Chunk, least_gain: float, linear: Collection[str], *, split: bool
 ) -> dict[str, Coding]:
-    """A coding for each continuous variable. Those in `linear` keep their scale, and `split` parts all far groups."""
+    """A coding for each continuous variable. Those in `linear` keep their scale.
+
+    `split` parts all far groups and gives heaps their room, where a plain Gaussian's weights are not there to be read.
+    """
     coded, weights = sample[0], sample[1][: sample[0].n_rows]
     states = coded.codes[:, : coded.n_rows]
     columns = {
@@ -51,7 +55,7 @@ def choose_codings(
     if bent:
         neighbours = _Neighbours(columns, bent, sample)
         bent = {name: best for name in bent if (best := columns[name].best(neighbours.of(name), least_gain))}
-    return {name: column.coding(bent.get(name)) for name, column in columns.items()}
+    return {name: column.coding(bent.get(name), split) for name, column in columns.items()}
 
 
 class _Parted:
@@ -103,15 +107,13 @@ class _Parted:
         scores[1:] -= least_gain * np.sqrt(is_bent.mean(axis=0)[1:]) + _CLEAR_NATS / weights.sum()
         return self._candidates[best - 1] if (best := int(scores.argmax())) else None
 
-    def coding(self, bent: Range | None) -> Coding:
+    def coding(self, bent: Range | None, may_heap: bool) -> Coding:
         """With this scale for the main range, or else the plain one."""
         if not self.is_usable:
             return Coding()
         numbers = self._numbers(self.main)
         reach = _FAR * numbers.std()
         is_far = self.edges[0] < numbers.mean() - reach and numbers.mean() + reach < self.edges[-1]
-        if is_far and not (bent or self.atoms or len(self.groups) > 1):
-            return Coding()
         ranges = [self._plain(i) for i in range(len(self.groups))]
         if bent:
             # Near the median, the Gaussian is the number itself.
@@ -120,6 +122,12 @@ class _Parted:
             scale = Scale(self.variable, bent)
             factor = math.exp(-scale.log_slope(np.array(middle)))
             ranges[self.main] = replace(bent, shift=middle - factor * float(scale.inward(middle)), factor=factor)
+        if may_heap and not self.is_linear:
+            weights = self._weights[~np.isnan(self.groups[self.main])]
+            heaps = find_heaps(Scale(self.variable, ranges[self.main]), numbers, weights)
+            ranges[self.main] = replace(ranges[self.main], heaps=heaps)
+        if is_far and not (bent or self.atoms or len(ranges) > 1 or ranges[0].heaps):
+            return Coding()
         gaussians = [Scale(self.variable, part).inward(self._numbers(i)) for i, part in enumerate(ranges)]
         for i in (i for i in range(len(ranges)) if i != self.main):  # both groups share one Gaussian
             factor = float(gaussians[self.main].std() / gaussians[i].std())

@@ -43,10 +43,16 @@ def inner_rows(variables: Mapping[str, Variable], start: int, coded: Coded) -> C
     for name, variable in own.items():
         cells = coded.column(name)
         parts, gaussians, log_slopes = inner_cells(variable, cells)
-        for i, scale in enumerate(scales_of(variable) if variable.step else ()):
+        for i, scale in enumerate(scales_of(variable)):
             # Where the scale widens a cell, a Gaussian would fit its centre with a spike. So rows are spread over it.
-            rows = np.flatnonzero((parts == i) & (log_slopes > np.log(_LINEAR_SLOPE)))
-            gaussians[rows] = scale.inward(variable.snap(cells[rows]) + variable.step * _offsets(name, start + rows))
+            if variable.step:
+                rows = np.flatnonzero((parts == i) & (log_slopes > np.log(_LINEAR_SLOPE)))
+                spread = variable.snap(cells[rows]) + variable.step * _offsets(name, start + rows)
+                gaussians[rows] = scale.inward(spread)
+            if len(scale.heaps):
+                rows = np.flatnonzero((parts == i) & (scale.heap_of(cells) >= 0))
+                lows, highs = scale.cuts[scale.heap_of(cells[rows])].T
+                gaussians[rows] = lows + (highs - lows) * (0.5 + _offsets(name, start + rows))
         cells[:] = gaussians
         if variable.has_flag:
             coded.column(flag_name(name))[:] = parts

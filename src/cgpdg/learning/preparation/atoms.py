@@ -32,12 +32,14 @@ def find_atoms(variable: Continuous, values: Floats, counts: Floats, *, ends_onl
     for i in heavy:
         is_end = values[i] in (variable.low, variable.high)
         share, ratio = _AT_AN_END if is_end else _INSIDE if variable.step else _OFF_GRID
+        # An end cannot be a heap, so there the empty cells before the next value count as neighbours.
+        spacing = np.abs(np.delete(values, i) - values[i]).min() / variable.step if is_end and variable.step else 1
         if counts[i] >= _MANY_ROWS:
             share = min(share, _AMONG_MANY)
         if values[i] == 0:
             share = _AT_AN_END[0]
         is_common = counts[i] >= (share * total if is_end else max(share * total, _FEWEST_INSIDE))
-        if is_common and _stands_out(counts, i, ratio) and (is_end or not ends_only):
+        if is_common and _stands_out(counts, i, ratio, spacing) and (is_end or not ends_only):
             found.add(i)
     for start, direction, bound in ((0, 1, variable.low), (len(values) - 1, -1, variable.high)):
         if values[start] == bound and not variable.step:  # no density gives the bound itself
@@ -63,8 +65,9 @@ def far_cut(values: Floats, counts: Floats) -> float | None:
     return float(values[widest] + gaps[widest] / 2) if FEWEST_ROWS <= smaller <= _SMALL_GROUP * counts.sum() else None
 
 
-def _stands_out(counts: Floats, i: int, ratio: float) -> bool:
+def _stands_out(counts: Floats, i: int, ratio: float, spacing: float) -> bool:
     """Whether a count is far above those on each side of it. A count on a slope is above only one side's."""
     sides = counts[max(i - NEIGHBOURS, 0) : i], counts[i + 1 : i + 1 + NEIGHBOURS]
     usual = max((float(np.median(side)) for side in sides if len(side)), default=np.inf)
+    usual /= spacing
     return bool(counts[i] >= max(ratio * usual, usual + _CLEAR * np.sqrt(usual)))

@@ -20,6 +20,7 @@ KALMAN = {
     "gaps-2": (2, 1, 1, 100_000, 0.1, ""),
     "gaps-10": (10, 5, 1, 20_000, 0.1, ""),
     "gaps-40": (40, 20, 1, 2_000, 0.1, ""),
+    "short-gaps-10": (10, 5, 2_000, 50, 0.1, ""),
 }
 CHAINS = {"1-chain": 1, "3-chains": 3, "6-chains": 6, "10-chains": 10}
 DISCRETE_STEPS = 1000
@@ -92,6 +93,7 @@ def kalman(case):
     seconds, answer = best_time(ours, BUDGET)
     answer = np.transpose(answer, (1, 2, 0))
     some = values[:STATSMODELS_SEQUENCES]
+    statsmodels_smoother(transition, design, some[0, :2])
     slow, expected = best_time(lambda: [statsmodels_smoother(transition, design, rows) for rows in some], BUDGET)
     assert_allclose(answer[:, : len(some) * length], np.concatenate(expected, axis=1), atol=1e-6)
     times = [slow * n_sequences / len(some)]

@@ -14,6 +14,7 @@ import cgpdg
 from benchmarks.harness import best_time, data, print_table
 
 BUDGET = 1.0
+VAGUE = 1e7  # the variance of a first level or slope
 SLACK = 1e-3  # of a log likelihood, within which two optimisers have found the same maximum
 
 
@@ -31,24 +32,80 @@ def hamilton_structure():
 def local_level():
     level = cgpdg.Gaussian(0, 1, {"level[-1]": 1}, ["level[-1]"])
     flow = cgpdg.Gaussian(0, 1, {"level": 1}, ["level"])
-    return cgpdg.DynamicNetwork({"level": level, "flow": flow}, {"level": cgpdg.Gaussian(0, 1e7**0.5)})
+    return cgpdg.DynamicNetwork({"level": level, "flow": flow}, {"level": cgpdg.Gaussian(0, VAGUE**0.5)})
 
 
-def cases():
+def local_trend():
+    vague = cgpdg.Gaussian(0, VAGUE**0.5)
+    step = {
+        "slope": cgpdg.Gaussian(0, 1, {"slope[-1]": 1}, ["slope[-1]"]),
+        "level": cgpdg.Gaussian(0, 1, {"level[-1]": 1, "slope[-1]": 1}, ["level[-1]", "slope[-1]"]),
+        "flow": cgpdg.Gaussian(0, 1, {"level": 1}, ["level"]),
+    }
+    return cgpdg.DynamicNetwork(step, {"slope": vague, "level": vague})
+
+
+def factor_model(columns):
+    step = {"factor": cgpdg.Gaussian(0, 1, {"factor[-1]": 0.5}, ["factor[-1]"])}
+    step |= dict.fromkeys(columns, cgpdg.Gaussian(0, 1, {"factor": 1}, ["factor"]))
+    return cgpdg.DynamicNetwork(step, {"factor": cgpdg.Gaussian(0, 1)})
+
+
+def known_start(peer, variance):
+    peer.initialize_known(np.zeros(peer.k_states), variance * np.eye(peer.k_states))
+    peer.loglikelihood_burn = 0
+    return peer
+
+
+def state_space_cases():
+    from statsmodels.datasets import macrodata
+    from statsmodels.tsa.api import DynamicFactor, UnobservedComponents
+
+    def structural(rows, make, kind):
+        stays = [f"{name}.{part}" for name in make().variables for part in ("intercept", "weights")]
+        values = rows["flow"].to_numpy(float)
+        return (
+            rows,
+            0,
+            lambda: cgpdg.fit(make(), rows, fixed=stays),
+            lambda: known_start(UnobservedComponents(values, kind), VAGUE),
+            "",
+        )
+
+    nile = read("nile", "flow")
+    rng = np.random.default_rng(0)
+    walk = pd.DataFrame({"flow": rng.normal(rng.normal(0, 0.1, 5000).cumsum())})
+    growth = 100 * np.log(macrodata.load_pandas().data[["realgdp", "realcons", "realinv", "realdpi"]]).diff()[1:]
+    growth -= growth.mean()
+    stays = ["factor.std", *(f"{name}.intercept" for name in ("factor", *growth))]
+    return {
+        "Nile": structural(nile, local_level, "local level"),
+        "Nile, local trend": structural(nile, local_trend, "local linear trend"),
+        "Local level, 5,000 steps": structural(walk, local_level, "local level"),
+        "One factor of four growth rates": (
+            growth,
+            0,
+            lambda: cgpdg.fit(factor_model(growth), growth, fixed=stays),
+            lambda: known_start(DynamicFactor(growth.to_numpy(), 1, 1, enforce_stationarity=False), 1.0),
+            "",
+        ),
+    }
+
+
+def read(name, *columns):
+    return pd.read_csv(data() / "dynamic" / f"{name}.csv")[list(columns)]
+
+
+def switching_cases():
     """For each: the rows, how many are only lags, our fit, statsmodels' model, and the target."""
-    from statsmodels.tsa.api import MarkovAutoregression, MarkovRegression, UnobservedComponents
-
-    def read(name, *columns):
-        return pd.read_csv(data() / "dynamic" / f"{name}.csv")[list(columns)]
+    from statsmodels.tsa.api import MarkovAutoregression, MarkovRegression
 
     gnp = read("hamilton_gnp", "growth")
     funds = read("fedfunds", "fedfunds")
     output = read("mar_filardo", "dlip", "dmdlleading")
-    nile = read("nile", "flow")
     growth = gnp["growth"].to_numpy()
     past = np.column_stack([growth[4 - k : -k] for k in range(1, 5)])
     leading = np.column_stack([np.ones(len(output) - 1), output["dmdlleading"][:-1]])
-    stays = ["level.intercept", "level.weights", "flow.intercept", "flow.weights"]
     moved = {"inputs": ["dmdlleading[-1]"], "inputs_on": "transition"}
 
     def learn(rows, **options):
@@ -59,12 +116,6 @@ def cases():
 
     def filardo():
         return MarkovAutoregression(output["dlip"].to_numpy()[1:], 2, 4, switching_ar=False, exog_tvtp=leading)
-
-    def level():
-        model = UnobservedComponents(nile["flow"].to_numpy(float), "local level")
-        model.initialize_known(np.zeros(1), np.full((1, 1), 1e7))
-        model.loglikelihood_burn = 0
-        return model
 
     return {
         "Hamilton, fit of five regimes": (gnp, 4, lambda: cgpdg.fit(hamilton_structure(), gnp), hamilton, 5),
@@ -78,12 +129,11 @@ def cases():
         ),
         "Federal funds": (funds, 0, learn(funds), lambda: MarkovRegression(funds["fedfunds"].to_numpy(), 2), ""),
         "Filardo": (output, 5, learn(output, lags=4, **moved), filardo, ""),
-        "Nile": (nile, 0, lambda: cgpdg.fit(local_level(), nile, fixed=stays), level, ""),
     }
 
 
 def rows(wanted):
-    for name, (table, n_lags, ours, peer, target) in cases().items():
+    for name, (table, n_lags, ours, peer, target) in (switching_cases() | state_space_cases()).items():
         if not wanted(name):
             continue
         ours()

@@ -12,6 +12,8 @@ from scipy import stats
 
 import cgpdg
 from cgpdg import HMM, Between, Categorical, DynamicNetwork, Gaussian, Logistic, Notice, Poisson, Threshold
+from cgpdg.sequence.expectation import StepExpectation
+from cgpdg.sequence.question import Question
 from tests.sequence import chains
 
 COIN = Categorical([0, 1], [0.5, 0.5])
@@ -52,6 +54,51 @@ def test_a_long_series_against_the_plain_recursion(gaps):
         variances[t] += gain**2 * (variances[t + 1] - ahead)
     smoothed = level().smooth({"y": y})["x"]
     assert_allclose([smoothed.mean, smoothed.variance], [means, variances], atol=1e-10)
+
+
+@pytest.mark.parametrize(("n_sequences", "missing"), [(1, 0.2), (300, 0.2), (40, 0)])
+def test_a_system_wider_than_the_lanes_against_dense_algebra(n_sequences, missing):
+    n, p, length = 19, 18, 6
+    rng = np.random.default_rng(0)
+    transition = rng.normal(size=(n, n)) / 5
+    design = rng.normal(size=(p, n))
+    xs, ys = [f"x{i}" for i in range(n)], [f"y{j}" for j in range(p)]
+
+    def regressions(names, matrix, parents):
+        weights = (dict(zip(parents, row, strict=True)) for row in matrix)
+        return {name: Gaussian(0, 1, own, parents) for name, own in zip(names, weights, strict=True)}
+
+    step = regressions(xs, transition, [f"{x}[-1]" for x in xs]) | regressions(ys, design, xs)
+    model = DynamicNetwork(step, dict.fromkeys(xs, NORMAL))
+    rows = model.sample(length, seed=0, sequences=n_sequences)[["sequence", *ys]]
+    rows[ys] = rows[ys].mask(rng.random((len(rows), p)) < missing)
+    values = rows[ys].to_numpy()[-length:].ravel()
+    seen = values == values
+    shocks = np.eye(length * n) - np.kron(np.eye(length, k=-1), transition)
+    reading = np.kron(np.eye(length), design)[seen]
+    covariance = np.linalg.inv(shocks.T @ shocks + reading.T @ reading)
+    mean = covariance @ reading.T @ values[seen]
+    smoothed = model.smooth(rows, "sequence")
+    assert_allclose(np.transpose([smoothed[x].mean[-length:] for x in xs]).ravel(), mean, atol=1e-10)
+    assert_allclose(np.transpose([smoothed[x].variance[-length:] for x in xs]).ravel(), covariance.diagonal())
+    if n_sequences == 1:
+        moments = StepExpectation(model.template, Question(model, rows, "sequence").panel()).run(model.template)[0]
+        found = moments["x18", 1]
+        products = (covariance + np.outer(mean, mean)).reshape(length, n, length, n)
+        expected = sum(products[t, 18, t - 1] for t in range(1, length))
+        assert_allclose(found.scatter[0, 0, 1:] + found.count * found.mean[0, 0] * found.mean[0, 1:], expected)
+
+
+def test_going_back_takes_memory_only_for_steps_that_have_not_settled(monkeypatch):
+    xs = [f"x{i}" for i in range(20)]
+    step = {x: Gaussian(0, 1, {f"{x}[-1]": 0.5}, [f"{x}[-1]"]) for x in xs}
+    model = DynamicNetwork(step | {"y": Gaussian(0, 1, dict.fromkeys(xs, 1), xs)}, dict.fromkeys(xs, NORMAL))
+    y = np.random.default_rng(0).normal(size=4000)
+    expected = model.smooth({"y": y})["x0"].variance
+    monkeypatch.setenv("CGPDG_MEMORY_LIMIT", "10MB")
+    assert_allclose(model.smooth({"y": y})["x0"].variance, expected)
+    with pytest.raises(cgpdg.TooLargeError, match="Going back through 4,000 steps of 20 hidden numbers"):
+        model.smooth({"y": np.where(y > 0, y, np.nan)})
 
 
 def test_a_vague_start_and_no_noise_lose_no_digits():

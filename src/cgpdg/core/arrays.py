@@ -20,6 +20,12 @@ def frozen(array: _A) -> _A:
     return array
 
 
+def log_of(probabilities: Floats) -> Floats:
+    """The logarithm, which is -inf at 0."""
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities)
+
+
 def starts(sizes: Iterable[int]) -> NDArray[np.int64]:
     """Where each of several runs begins when they are laid end to end, and then the total."""
     return np.cumsum([0, *sizes], dtype=np.int64)

@@ -18,8 +18,8 @@ class StepExpectation:
         self, template: Template, panel: Panel, max_gaussians: int | None = None, weights: Floats | None = None
     ) -> None:
         self._scales = np.ones(panel.coded.n_rows) if weights is None else np.repeat(1.0 * weights, panel.lengths)
-        self.panel = panel
-        self.gaps = gaps_of(template, panel)
+        self._panel = panel
+        self._plan = StepPlan(template, gaps_of(template, panel), for_statistics=True)
         self._max_gaussians = max_gaussians
 
     def run(self, template: Template) -> tuple[Tally, Scores]:
@@ -27,9 +27,11 @@ class StepExpectation:
 
         A table has counts by configuration and state, a Gaussian `Moments` by configuration, and any other `Rows`.
         """
-        found = StepPlan(template, self.gaps).run(self.panel, Request(EXPECT, self._max_gaussians, scales=self._scales))
+        self._plan.refit(template)
+        found = self._plan.run(self._panel, Request(EXPECT, self._max_gaussians, scales=self._scales))
         return found.statistics, found.scores
 
     def scores(self, template: Template) -> Scores:
         """Those alone."""
-        return StepPlan(template, self.gaps).run(self.panel, Request(SCORE, self._max_gaussians)).scores
+        self._plan.refit(template)
+        return self._plan.run(self._panel, Request(SCORE, self._max_gaussians)).scores

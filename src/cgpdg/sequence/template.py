@@ -26,6 +26,11 @@ FamilyKey = tuple[str, int]
 _LAGGED = re.compile(r"(.+)\[-([1-9][0-9]{0,8})\]", re.DOTALL)
 
 
+def axis_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """What a step along each axis adds to a flat index."""
+    return tuple(math.prod(shape[i + 1 :]) for i in range(len(shape)))
+
+
 class Lagged(NamedTuple):
     """A variable so many steps back. It prints as a list of parents writes it."""
 
@@ -72,7 +77,7 @@ class StepFamily:
     @cached_property
     def strides(self) -> tuple[int, ...]:
         """What each discrete parent's state counts for in the number of a configuration."""
-        return tuple(math.prod(self.shape[i + 1 :]) for i in range(len(self.shape)))
+        return axis_strides(self.shape)
 
     @cached_property
     def arrays(self) -> Any:

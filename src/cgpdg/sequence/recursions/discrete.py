@@ -45,6 +45,9 @@ class DiscretePart(Part):
         self._start = np.zeros(n_messages)
         self._room = _FIRST_ROOM
 
+    def refit(self, template: Template) -> None:
+        self._factors.refit(template)
+
     def run(self, panel: Panel, request: Request, carry: Any = None) -> StepFindings:
         job = request.job
         n_rows = panel.coded.n_rows
@@ -96,7 +99,7 @@ class DiscretePart(Part):
         has_answer = factor.has_child and factor.kind != EVIDENCE and family.name in self._answers
         kind = contraction.CONSTANTS if factor.kind == TABLE else contraction.LOGS
         answer = self._answers[family.name].start if has_answer else NONE
-        return Leaf(kind, family.start, family.stop, factor.axes, tuple(factor.strides), factor.offset, answer)
+        return Leaf(kind, family.start, family.stop, factor.axes, factor.strides, factor.offset, answer)
 
 
 def _column(template: Template, name: str, gaps: Gaps) -> DiscreteColumn:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cgpdg.core.arrays import Array, Floats, Ints
+from cgpdg.core.arrays import Array, Floats, Ints, log_of
 from cgpdg.core.errors import DataError
 from cgpdg.core.tally import Tally
 from cgpdg.distributions import Poisson
@@ -26,7 +26,7 @@ from cgpdg.sequence.panel import Panel, check_steps
 from cgpdg.sequence.recursions.factor_kernels import add_moments, write_normal_logs
 from cgpdg.sequence.recursions.other_leaves import formula_logs, leaf_answer
 from cgpdg.sequence.recursions.part import CountTerms, Gaps, NormalTerms, NumberPosterior, OtherTerms
-from cgpdg.sequence.template import Lagged, StepFamily, Template
+from cgpdg.sequence.template import Lagged, StepFamily, Template, axis_strides
 
 TABLE, DENSITY, EVIDENCE = range(3)
 
@@ -43,9 +43,9 @@ class StepFactor(NamedTuple):
     offset: int
 
     @property
-    def strides(self) -> list[int]:
+    def strides(self) -> tuple[int, ...]:
         """Those of its numbers."""
-        return [math.prod(self.sizes[i + 1 :]) for i in range(len(self.sizes))]
+        return axis_strides(self.sizes)
 
     @property
     def span(self) -> slice:
@@ -70,30 +70,34 @@ class StepFactors:
     """Those of some variables. `tables` has the probabilities of all the tables, and `width` counts the columns."""
 
     def __init__(self, template: Template, names: Collection[str], gaps: Gaps) -> None:
-        self._template = template
         self._gaps = gaps
         self.factors: list[StepFactor] = []
         ends = {True: 0, False: 0}
         for family in template.families.values():
             if family.name in names:
-                for kind, axes in self._scopes(family):
+                for kind, axes in self._scopes(family, template.n_states(family.name) > 0):
                     sizes = tuple(template.n_states(name) for name, _ in axes)
                     self.factors.append(StepFactor(kind, family, axes, sizes, ends[kind == TABLE]))
                     ends[kind == TABLE] += math.prod(sizes)
         self.width = ends[False]
-        self.tables = np.concatenate([np.empty(0), *(f.family.table.ravel() for f in self._of_kind(TABLE))])
-        with np.errstate(divide="ignore"):
-            self.log_tables = np.log(self.tables)
         self._offsets = np.zeros(self.width, np.int64)
         for factor in self._of_kind(DENSITY):
             strides = dict(zip(factor.family.discrete, factor.family.strides, strict=True))
             grid = np.indices(factor.sizes).reshape(len(factor.sizes), math.prod(factor.sizes))
             self._offsets[factor.span] = np.array([strides.get(axis, 0) for axis in factor.axes], np.int64) @ grid
+        self.refit(template)
+
+    def refit(self, template: Template) -> None:
+        """Take the numbers of a template of the same structure."""
+        self._template = template
+        self.factors = [factor._replace(family=template.families[factor.family.key]) for factor in self.factors]
+        self.tables = np.concatenate([np.empty(0), *(f.family.table.ravel() for f in self._of_kind(TABLE))])
+        self.log_tables = log_of(self.tables)
         self._normal = [factor for factor in self._of_kind(DENSITY) if factor.family.gaussian]
         self._pointwise = [factor for factor in self._of_kind(DENSITY) if not factor.family.gaussian]
         self._evidence = self._of_kind(EVIDENCE)
         entries = [Entry(f.family, f.family.start, f.family.stop, f.offset, math.prod(f.sizes)) for f in self._normal]
-        self._packed = pack(template, entries, gaps.unseen)
+        self._packed = pack(template, entries, self._gaps.unseen)
 
     def logs(self, panel: Panel) -> Floats:
         """The matrix of logs. A factor's columns are written only in the rows of its steps."""
@@ -139,8 +143,8 @@ class StepFactors:
                 found[family.key] = cases.take(cases.weights > 0)
         return found
 
-    def _scopes(self, family: StepFamily) -> Iterator[tuple[int, tuple[Lagged, ...]]]:
-        child = (Lagged(family.name),) if self._template.n_states(family.name) else ()
+    def _scopes(self, family: StepFamily, is_discrete: bool) -> Iterator[tuple[int, tuple[Lagged, ...]]]:
+        child = (Lagged(family.name),) if is_discrete else ()
         if family.has_table:
             yield TABLE, family.discrete + child
         else:

@@ -5,7 +5,8 @@ Given all the rows, the next e has some mean and covariance, and the remainder i
     smoothed vector = filtered vector + loadingsᵀ × mean of the next e
     its covariance = loadingsᵀ × covariance of the next e × loadings + remainderᵀ × remainder
 
-and the vector ends with this step's e, which is the next e of the step before.
+and the vector ends with this step's e, which is the next e of the step before. The remainder's part is added on the
+way forward, so that the way back needs no block.
 """
 
 import math
@@ -19,37 +20,40 @@ from cgpdg.engine.simd.jit import checkpoint, inlined, kernel, step
 from cgpdg.engine.simd.vector import load, splat, store
 from cgpdg.sequence.panel import Runs
 from cgpdg.sequence.recursions.gaussian_step import (
-    EXTRA_ROWS,
     FILTERED,
     REMAINING,
     System,
+    add_rows,
     condition,
     first_configuration,
     move,
     next_root,
-    vector_size,
+    product,
+    remainder_rows,
 )
-from cgpdg.sequence.recursions.memo import N_NODES, NEXT, SLOT, Memo, copy, look_up, mixed, node_of, reset
+from cgpdg.sequence.recursions.memo import N_STEPS, NEXT, NUMBER, SLOT, Memo, copy, look_up, mixed, node_of, reset
 from cgpdg.sequence.recursions.part import DRAW, EXPECT, FILTER, SMOOTH
 from cgpdg.sequence.scores import POSSIBLE, Scores
 
 
 class Ahead(NamedTuple):
-    """The forward pass's memo, with a block and its peak for each slot."""
+    """The forward pass's memo. A slot has a block, its peak and, for statistics, the remainder's covariances."""
 
     memo: Memo
     blocks: Floats
     peaks: Floats
+    spreads: Floats
 
 
 class Behind(NamedTuple):
-    """What going back needs: each node's root, and each step's node, key and mean of e.
+    """What going back needs: a *link* for each step that the forward memo has numbered, and each row's number and e.
 
-    The memo's nodes are covariances of e. A slot has one, and in `spreads` the vector's variances and then, for
-    statistics, its covariances.
+    A link has a row for each coordinate of the next e: the loadings of the vector and of e, and then a row of e's
+    covariance in the remainder. The memo's nodes are covariances of e. A slot has one, and in `spreads` what the next e
+    adds to the vector's variances or, for statistics, to its covariances.
     """
 
-    roots: Floats
+    links: Floats
     path: Ints
     early: Floats
     memo: Memo
@@ -60,8 +64,8 @@ class Behind(NamedTuple):
 class Estimates(NamedTuple):
     """By row, the means and variances of the `wanted` entries of the vector, and for statistics the configuration.
 
-    `scatter` sums the covariances by configuration, times the rows' `scales`. A draw takes `noise` for the remainder
-    and for the last e.
+    `scatter` sums the covariances by configuration, times the rows' `scales`. A draw takes `noise` for the last e and
+    for the remainder.
     """
 
     wanted: Ints
@@ -73,41 +77,40 @@ class Estimates(NamedTuple):
     noise: Floats
 
 
+class _Scratch(NamedTuple):
+    """Two square matrices, a vector, a column of a block, and a row of products for each coordinate of e."""
+
+    squares: Floats
+    vector: Floats
+    unit: Floats
+    products: Floats
+
+
 @kernel
 def sweep(
-    system: System,
-    runs: Runs,
-    job: int,
-    first: int,
-    state: Floats,
-    ahead: Ahead,
-    behind: Behind,
-    out: Estimates,
-    scores: Scores,
-) -> int:
-    """Do a job from sequence `first` on. Gives the one that had no room for its roots, or else their number.
+    system: System, runs: Runs, job: int, state: Floats, ahead: Ahead, behind: Behind, out: Estimates, scores: Scores
+) -> bool:
+    """Do a job. Gives whether each sequence had room for its links.
 
     `state` has the first mean and then the first root, and is left with the last.
     """
     n = len(system.carried)
+    _, n_rows, width = ahead.blocks.shape
     start = state.copy()
-    squares = np.empty((2, n, n))
-    vector = np.empty(ahead.blocks.shape[2])
-    unit = np.empty(ahead.blocks.shape[1])
-    products = np.empty((n, len(vector)))
-    reset(ahead.memo)
-    if job >= SMOOTH:
-        reset(behind.memo)
-        copy(start[1:], behind.roots[0])
-    for s in range(first, len(runs.lengths)):
+    squares = np.zeros((2, n, n + -n % WIDTH))
+    scratch = _Scratch(squares, np.empty(width), np.empty(n_rows), np.zeros((n + 1, width))[:n])  # lanes run past it
+    for s in range(len(runs.lengths)):
         checkpoint()
+        if s == 0 or (job >= SMOOTH and ahead.memo.counters[N_STEPS] + runs.lengths[s] > len(behind.links)):
+            reset(ahead.memo)
+            reset(behind.memo)
         for i in range(n):
             state[0, i] = start[0, i]
-        if not _forward(system, runs, job, s, state, start[1:], ahead, behind, out, scores, squares, vector, unit):
-            return s
+        if not _forward(system, runs, job, s, state, start[1:], ahead, behind, out, scores, scratch):
+            return False
         if job >= SMOOTH and scores.failures[s] == POSSIBLE:
-            _backward(system, runs, job, s, state[0], ahead, behind, out, squares, vector, unit, products)
-    return len(runs.lengths)
+            _backward(system, runs, job, s, state[0], behind, out, scratch)
+    return True
 
 
 @inlined
@@ -136,12 +139,11 @@ def _forward(
     behind: Behind,
     out: Estimates,
     scores: Scores,
-    squares: Floats,
-    vector: Floats,
-    unit: Floats,
+    scratch: _Scratch,
 ) -> bool:
-    mean, table = state[0], ahead.memo.table
-    size = vector_size(system)
+    squares, vector, unit, _ = scratch
+    mean = state[0]
+    table = ahead.memo.table
     node = 0
     slot = -1
     log_prob = 0.0
@@ -151,22 +153,21 @@ def _forward(
         row = runs.origins[s] + t
         configuration, gaps = _kind_of_step(system, runs, row, runs.elapsed + t)
         at, is_new = look_up(ahead.memo, node, configuration, gaps)
+        block = ahead.blocks[table[at, SLOT]]
         if is_new:
             if slot < 0:
                 copy(first_root, squares[0])
             else:
                 next_root(system, ahead.blocks[slot], squares[0])
-            new = table[at, SLOT]
-            ahead.peaks[new] = condition(system, configuration, squares[0], runs, row, ahead.blocks[new], unit)
-            next_root(system, ahead.blocks[new], squares[1])
-            n_nodes = ahead.memo.counters[N_NODES]
+            ahead.peaks[table[at, SLOT]] = condition(system, configuration, squares[0], runs, row, block, unit)
+            next_root(system, block, squares[1])
             table[at, NEXT] = node_of(ahead.memo, squares[1], node, squares[0])
-            if job >= SMOOTH and table[at, NEXT] == n_nodes:
-                if n_nodes == len(behind.roots):
+            if job >= SMOOTH:
+                if table[at, NUMBER] == len(behind.links):
                     return False
-                copy(squares[1], behind.roots[n_nodes])
+                _link(system, block, squares[0], behind.links[table[at, NUMBER]], ahead.spreads[table[at, SLOT]])
         slot = table[at, SLOT]
-        block = ahead.blocks[slot]
+        node = table[at, NEXT]
         log_density, hits = move(system, configuration, block, mean, runs, row, runs.elapsed + t, vector)
         if not log_density > -math.inf:
             scores.log_probs[s] = -math.inf
@@ -176,16 +177,19 @@ def _forward(
         matches += hits
         for i in range(len(mean)):
             mean[i] = vector[np.uint64(system.carried[i])]
+        if job == DRAW:
+            add_rows(out.noise[row, len(mean) :], block[remainder_rows(system, block)], vector)
         for i in range(len(out.wanted)):
             out.means[row, i] = vector[np.uint64(out.wanted[i])]
-        for i in range(len(out.wanted) if job == FILTER else 0):
-            out.variances[row, i] = block[len(block) + FILTERED, out.wanted[i]]
+        for i in range(out.variances.shape[1]):
+            out.variances[row, i] = block[len(block) + (FILTERED if job == FILTER else REMAINING), out.wanted[i]]
+        if job == EXPECT:
+            out.configurations[row] = configuration
+            _add_scaled(out.scales[row], ahead.spreads[slot], out.scatter[configuration])
         if job >= SMOOTH:
-            behind.path[t] = node
-            behind.path[t + 1] = table[at, NEXT]
+            behind.path[t] = table[at, NUMBER]
             for i in range(len(mean)):
-                behind.early[t, i] = vector[np.uint64(size + i)]
-        node = table[at, NEXT]
+                behind.early[t, i] = vector[np.uint64(system.size + i)]
     if slot >= 0 and job < SMOOTH:
         next_root(system, ahead.blocks[slot], state[1:])
     scores.log_probs[s] = log_prob
@@ -193,103 +197,85 @@ def _forward(
     return True
 
 
+@step
+def _link(system: System, block: Floats, square: Floats, link: Floats, spreads: Floats) -> None:
+    """Write a step's link, and any `spreads` of its remainder."""
+    n = len(link)
+    remainder = block[remainder_rows(system, block)]
+    product(remainder, system.size, remainder, system.size, square)
+    product(remainder, np.int64(0), remainder, np.int64(0), spreads)
+    for a in range(n):
+        for i in range(system.size + n):
+            link[a, i] = block[len(system.observed) + a, i]
+        for b in range(n):
+            link[a, np.uint64(system.size + n + b)] = square[a, b]
+
+
+@inlined
+def _add_scaled(scale: float, matrix: Floats, total: Floats) -> None:
+    for a in range(len(total)):
+        for lane in range(0, total.shape[1], WIDTH):
+            store(total, a, lane, load(total, a, lane) + scale * load(matrix, a, lane))
+
+
 @inlined
 def _backward(
-    system: System,
-    runs: Runs,
-    job: int,
-    s: int,
-    later: Floats,
-    ahead: Ahead,
-    behind: Behind,
-    out: Estimates,
-    squares: Floats,
-    shift: Floats,
-    unit: Floats,
-    products: Floats,
+    system: System, runs: Runs, job: int, s: int, later: Floats, behind: Behind, out: Estimates, scratch: _Scratch
 ) -> None:
     """`later` is the mean of the next e."""
-    n, size, n_observed = len(later), vector_size(system), len(system.observed)
-    last_row = runs.origins[s] + runs.lengths[s] - 1
+    squares, shift, _, products = scratch
+    n = len(later)
+    table = behind.memo.table
     for i in range(n):
-        later[i] = out.noise[last_row, size + i] if job == DRAW and runs.lengths[s] > 0 else 0.0
+        later[i] = out.noise[runs.origins[s], i] if job == DRAW and runs.lengths[s] > 0 else 0.0
     node = 0
     slot = -1
     for t in range(runs.lengths[s] - 1, -1, -1):
         checkpoint()
         row = runs.origins[s] + t
-        configuration, gaps = _kind_of_step(system, runs, row, t)
-        at, is_new = look_up(ahead.memo, behind.path[t], configuration, gaps)
-        block = ahead.blocks[ahead.memo.table[at, SLOT]]
-        if is_new:
-            peak = condition(system, configuration, behind.roots[behind.path[t]], runs, row, block, unit)
-            ahead.peaks[ahead.memo.table[at, SLOT]] = peak
-            ahead.memo.table[at, NEXT] = behind.path[t + 1]
+        link = behind.links[behind.path[t]]
         for lane in range(0, len(shift), WIDTH):
-            total = splat(0.0)
-            for i in range(n):
-                total += later[i] * load(block, n_observed + i, lane)
-            for c in range(size if job == DRAW else 0):
-                total += out.noise[row, c] * load(block, n_observed + n + c, lane)
-            store(shift, lane, total)
+            store(shift, lane, 0.0)
+        add_rows(later, link, shift)
         for i in range(n):
-            later[i] = behind.early[t, i] + shift[np.uint64(size + i)]
+            later[i] = behind.early[t, i] + shift[np.uint64(system.size + i)]
         for i in range(len(out.wanted)):
             out.means[row, i] += shift[np.uint64(out.wanted[i])]
         if job == DRAW:
             continue
-        at, is_new = look_up(behind.memo, node, behind.path[t], mixed(gaps, -2 - configuration))
+        at, is_new = look_up(behind.memo, node, behind.path[t], 0)
         if is_new:
-            new = behind.memo.table[at, SLOT]
             for a in range(n):
                 for b in range(n):
                     squares[0, a, b] = behind.covariances[slot, a, b] if slot >= 0 else 1.0 * (a == b)
-            _smooth(system, block, squares[0], products, shift, behind.covariances[new], behind.spreads[new])
-            behind.memo.table[at, NEXT] = node_of(behind.memo, behind.covariances[new], node, squares[0])
-        slot = behind.memo.table[at, SLOT]
-        node = behind.memo.table[at, NEXT]
+            earlier = behind.covariances[table[at, SLOT]]
+            _smooth(system.size, job, link, squares[0], products, earlier, behind.spreads[table[at, SLOT]])
+            table[at, NEXT] = node_of(behind.memo, earlier, node, squares[0])
+        slot = table[at, SLOT]
+        node = table[at, NEXT]
+        for i in range(out.variances.shape[1]):
+            out.variances[row, i] += behind.spreads[slot, 0, np.uint64(out.wanted[i])]
         if job == EXPECT:
-            out.configurations[row] = configuration
-            for a in range(size):
-                for b in range(size):
-                    out.scatter[configuration, a, b] += out.scales[row] * behind.spreads[slot, 1 + a, b]
-        else:
-            for i in range(len(out.wanted)):
-                out.variances[row, i] = behind.spreads[slot, 0, np.uint64(out.wanted[i])]
+            _add_scaled(out.scales[row], behind.spreads[slot], out.scatter[out.configurations[row]])
 
 
 @step
 def _smooth(
-    system: System, block: Floats, later: Floats, products: Floats, line: Floats, earlier: Floats, spreads: Floats
+    size: int, job: int, link: Floats, later: Floats, products: Floats, earlier: Floats, spreads: Floats
 ) -> None:
     """From the covariance of the next e, write that of this step's, and the vector's `spreads`."""
-    n, size, n_observed = len(later), vector_size(system), len(system.observed)
-    for lane in range(0, len(line), WIDTH):
-        checkpoint()
-        variance = load(block, len(block) + REMAINING, lane) if lane < size else splat(0.0)
-        for a in range(n):
-            product = splat(0.0)
-            for b in range(n):
-                product += later[a, b] * load(block, n_observed + b, lane)
-            store(products, a, lane, product)
-            variance += product * load(block, n_observed + a, lane)
-        store(spreads, 0, lane, variance)
+    n = len(later)
+    first = np.int64(0)
+    product(later, first, link, first, products)
+    product(link, size, products, size, earlier)
     for a in range(n):
-        _covariances(block, n_observed, products, size + a, size // WIDTH * WIDTH, line)
-        for b in range(n):
-            earlier[a, b] = line[size + b]
-    for a in range(len(spreads) - 1):
-        _covariances(block, n_observed, products, a, 0, spreads[1 + a])
-
-
-@inlined
-def _covariances(block: Floats, n_observed: int, products: Floats, place: int, first: int, line: Floats) -> None:
-    """Write one entry's covariance with each from `first` on."""
-    checkpoint()
-    for lane in range(first, len(line), WIDTH):
-        carried = remaining = splat(0.0)
-        for a in range(len(products)):
-            carried += block[n_observed + a, place] * load(products, a, lane)
-        for c in range(n_observed + len(products), len(block) - EXTRA_ROWS):
-            remaining += block[c, place] * load(block, c, lane)
-        store(line, lane, carried + remaining)
+        for lane in range(0, n, WIDTH):
+            store(earlier, a, lane, load(earlier, a, lane) + load(link, a, size + n + lane))
+    if job == EXPECT:
+        product(link, first, products, first, spreads)
+        return
+    for lane in range(0, size, WIDTH):
+        variance = splat(0.0)
+        for a in range(n):
+            variance += load(link, a, lane) * load(products, a, lane)
+        store(spreads, 0, lane, variance)

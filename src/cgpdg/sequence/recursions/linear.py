@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints, ranges
-from cgpdg.core.limits import check_memory
+from cgpdg.core.limits import check_memory, has_room, out_of_memory
 from cgpdg.engine.layout import WIDTH
 from cgpdg.engine.run import aligned
 from cgpdg.sequence.panel import Panel, check_steps
@@ -31,11 +31,12 @@ from cgpdg.sequence.recursions.part import (
 )
 from cgpdg.sequence.scores import POSSIBLE, Scores
 from cgpdg.sequence.template import FOREVER, Template
+from cgpdg.tables.coded import padded
 
+_FEW_SLOTS = 1 << 8  # which stay in the cache. A sequence seldom comes back to an older one of its own
 _MOST_SLOTS = 1 << 13
 _MEMO_NUMBERS = 1 << 24  # only the slots that are used take memory
-_FIRST_ROOT_NUMBERS = 1 << 24
-_GROWTH = 4
+_SPARE_LINK_NUMBERS = 1 << 20  # for sequences to share
 _MANY = 32  # sequences; with fewer, working out each step's matrices costs more than it saves
 _NO_PLACES = np.empty(0, np.int64)
 _NO_MATRIX = np.empty((0, 0))
@@ -44,14 +45,17 @@ _NO_WAY_BACK = Behind(_NO_MATRICES, _NO_PLACES, _NO_MATRIX, Memo.blank(0, 0), _N
 
 
 class LinearPart(Part):
-    """A Kalman filter and smoother."""
+    """A Kalman filter and smoother, which gives statistics if its block `is_whole`."""
 
-    def __init__(self, template: Template, names: Collection[str], gaps: Gaps) -> None:
-        self._block = block = GaussianBlock(template, names, gaps)
+    def __init__(self, template: Template, names: Collection[str], gaps: Gaps, is_whole: bool) -> None:
+        self._block = block = GaussianBlock(template, names, gaps, is_whole)
         self._open_places = np.array([block.place(name) for name in block.open], np.int64)
-        self._is_shared = not block.axes and gaps.blank.issuperset(block.open)
+        self._is_shared = not (is_whole or block.axes) and gaps.blank.issuperset(block.open)
+        self._is_shared &= template.static.intersection(names) <= gaps.blank  # one that is seen is a point mass
         self._start = np.zeros((1 + block.n, block.n))
-        self._most_slots = min(_MOST_SLOTS, 1 + _MEMO_NUMBERS // math.prod(block.block_shape))
+
+    def refit(self, template: Template) -> None:
+        self._block.refit(template)
 
     def run(self, panel: Panel, request: Request, carry: Any = None) -> StepFindings:
         job = SCORE if request.job == DECODE else request.job  # there is no state to choose
@@ -78,83 +82,90 @@ class LinearPart(Part):
         """Sequences that have the same blocks go together, and take their variances from one of each length."""
         block = self._block
         system = block.system
-        wanted = _NO_PLACES if job == SCORE else self._open_places
+        n_observed = len(system.observed)
         longest = int(panel.lengths.argmax())
         n_steps = int(panel.lengths[longest])
-        n_givens = 1 + len(system.regressors) + block.n + len(system.observed)
-        shapes = (len(system.observed) + block.n, n_givens), (block.n + len(wanted), n_givens + block.n)
+        n_givens = 1 + len(system.regressors) + block.n + n_observed
+        shapes = (n_givens, block.size), ((n_observed + block.n) * (job == SMOOTH), block.size + block.n)
         if n_steps * sum(map(math.prod, shapes)) > _MEMO_NUMBERS:
             return None
         maps = Maps(np.empty((n_steps, *shapes[0])), np.empty((n_steps, *shapes[1])), np.empty(n_steps))
-        if not write_maps(system, panel.runs, int(panel.origins[longest]), wanted, np.empty(block.block_shape), maps):
+        if not write_maps(system, panel.runs, int(panel.origins[longest]), _room(block.block_shape(True)), maps):
             return None
-        n_rows = panel.coded.n_rows
-        check_steps(n_rows, 2 * len(wanted), "An answer for")
-        means = np.empty((len(wanted), n_rows))
-        tiles = aligned((n_steps + 1) * max(n_givens + block.n, len(wanted)) * WIDTH).reshape(n_steps + 1, -1, WIDTH)
+        n_hidden = 0 if job == SCORE else block.size - n_observed
+        check_steps(panel.coded.n_rows, 2 * n_hidden, "An answer for")
+        means = np.empty((n_hidden, panel.coded.n_rows))
+        tiles = _room((n_steps + 1, n_givens + block.size, WIDTH))
         found = StepFindings(Scores.blank(len(panel.lengths)))
-        sweep_across(system, panel.runs, maps, job == SMOOTH, tiles, means, found.scores.log_probs)
+        sweep_across(system, panel.runs, maps, tiles, means, found.scores.log_probs)
         if job != SCORE:
             lengths, sources, kinds = np.unique(panel.lengths, return_index=True, return_inverse=True)
             examples = panel.resized(lengths, sources)
             out = self._estimates(examples.coded.n_rows, job, Request(job))
             self._sweep(examples, job, out, self._start)
             rows = ranges(examples.origins[kinds], panel.lengths) if len(lengths) > 1 else None
-            for name, own, variances in zip(block.open, means, out.variances.T, strict=True):
-                found.numbers[name] = partial(_shared_terms, own, variances, rows)
+            for name, variances in zip(block.open, out.variances.T, strict=True):
+                found.numbers[name] = partial(_shared_terms, means[block.place(name) - n_observed], variances, rows)
         return found
 
     def _estimates(self, n_rows: int, job: int, request: Request) -> Estimates:
         rng = request.rng
         block = self._block
         wanted = _NO_PLACES if job == SCORE else np.arange(block.size) if job == EXPECT else self._open_places
-        check_steps(n_rows, 2 * len(wanted) + (block.size + 2 * block.n) * (job >= SMOOTH), "An answer for")
+        check_steps(n_rows, 2 * len(wanted) + (block.n_sources + 2 * block.n) * (job >= SMOOTH), "An answer for")
         return Estimates(
             wanted,
             np.empty((n_rows, len(wanted))),
             np.empty((n_rows, len(wanted))) if job in (FILTER, SMOOTH) else _NO_MATRIX,
             np.empty(n_rows, np.int64) if job == EXPECT else _NO_PLACES,
-            np.zeros((len(block.system.matrices), block.size, block.size)) if job == EXPECT else _NO_MATRICES,
+            np.zeros((len(block.system.matrices), block.size, padded(block.size))) if job == EXPECT else _NO_MATRICES,
             request.scales,
-            rng.standard_normal((n_rows, block.size + block.n)) if job == DRAW and rng else _NO_MATRIX,
+            rng.standard_normal((n_rows, block.n + block.n_sources)) if job == DRAW and rng else _NO_MATRIX,
         )
 
     def _sweep(self, panel: Panel, job: int, out: Estimates, start: Floats) -> StepFindings:
-        """Run the kernel, and again from where it stops for want of room."""
         block = self._block
-        n_rows = panel.coded.n_rows if len(panel.lengths) != 1 else int(panel.lengths[0])
-        n_slots = 1 << (min(2 * n_rows - 1, self._most_slots) | 1).bit_length() - 1
-        blocks = aligned(n_slots * math.prod(block.block_shape)).reshape(n_slots, *block.block_shape)
-        ahead = Ahead(Memo.blank(n_slots, block.n), blocks, np.empty(n_slots))
-        scores = Scores.blank(len(panel.lengths))
-        n_roots = 1 + min(n_rows, _FIRST_ROOT_NUMBERS // (1 + block.n**2))
-        s = 0
-        while True:
-            behind = (
-                self._behind(int(panel.lengths.max(initial=0)), job, n_slots, n_roots)
-                if job >= SMOOTH
-                else _NO_WAY_BACK
-            )
-            state = start.copy()
-            first = s
-            if (s := sweep(block.system, panel.runs, job, s, state, ahead, behind, out, scores)) == len(panel.lengths):
-                return StepFindings(scores, state)
-            if s == first:
-                n_roots = 1 + min(_GROWTH * n_roots, int(panel.lengths.max()))
-                job_name = f"Going back through {panel.lengths[s]:,} steps of {block.n:,} hidden numbers"
-                check_memory(8.0 * n_roots * block.n**2, job_name, "Filter them, or split them with by")
+        is_alone = len(panel.lengths) == 1
+        n_rows = int(panel.lengths[0]) if is_alone else panel.coded.n_rows
+        shape = block.block_shape(job >= SMOOTH)
+        useful = _FEW_SLOTS if is_alone else max(_FEW_SLOTS, 2 * int(panel.lengths.max(initial=0)))
+        most = min(2 * n_rows - 1, useful, _MOST_SLOTS, 1 + _MEMO_NUMBERS // math.prod(shape))
+        n_slots = 1 << (most | 1).bit_length() - 1
+        spreads = _room((n_slots, block.size, padded(block.size))) if job == EXPECT else np.empty((n_slots, 0, 0))
+        ahead = Ahead(Memo.blank(n_slots, block.n), _room((n_slots, *shape)), np.empty(n_slots), spreads)
+        behind = self._behind(panel, job, n_slots) if job >= SMOOTH else _NO_WAY_BACK
+        found = StepFindings(Scores.blank(len(panel.lengths)), start.copy())
+        if not sweep(block.system, panel.runs, job, found.carry, ahead, behind, out, found.scores):
+            longest = int(panel.lengths.max())
+            needed = 8.0 * longest * behind.links[0].size
+            going_back = f"Going back through {longest:,} steps of {block.n:,} hidden numbers"
+            check_memory(needed, going_back, "Filter them, or split them with by")
+            raise out_of_memory()
+        return found
 
-    def _behind(self, n_steps: int, job: int, n_slots: int, n_roots: int) -> Behind:
-        n = self._block.n
-        shape = n_slots, 1 + self._block.size * (job == EXPECT), self._block.block_shape[1]
+    def _behind(self, panel: Panel, job: int, n_slots: int) -> Behind:
+        """There is a link for each step of a sequence if memory allows. One that settles needs far fewer."""
+        block = self._block
+        n = block.n
+        longest = int(panel.lengths.max(initial=0))
+        shape = n, block.size + 2 * n
+        size = max(math.prod(shape), 1)
+        n_links = min(panel.coded.n_rows, 2 * longest + _SPARE_LINK_NUMBERS // size)
+        while n_links * size > max(_SPARE_LINK_NUMBERS, size) and not has_room(8.0 * n_links * size):
+            n_links = longest if n_links > longest else n_links // 2
+        links = np.empty(n_links * math.prod(shape) + WIDTH)[:-WIDTH]  # lanes run past the last
         return Behind(
-            np.empty((n_roots, n, n)),
-            np.empty(n_steps + 1, np.int64),
-            np.empty((n_steps, n)),
+            links.reshape(n_links, *shape),
+            np.empty(longest, np.int64),
+            np.empty((longest, n)),
             Memo.blank(n_slots, n),
-            np.empty((n_slots, n, n)),
-            aligned(math.prod(shape)).reshape(shape),
+            _room((n_slots, n, padded(n))),
+            _room((n_slots, block.size if job == EXPECT else 1, padded(block.size))),
         )
+
+
+def _room(shape: tuple[int, ...]) -> Floats:
+    return aligned(math.prod(shape)).reshape(shape)
 
 
 def _terms(out: Estimates, i: int) -> NormalTerms:

@@ -1,7 +1,7 @@
 """Remembering the covariances of a Kalman recursion, which depend on the cells that are missing but on no value.
 
-Each distinct matrix is a numbered *node*, and each step from one has a *slot* for what it computed. Sequences with
-the same gaps share their slots, and a long one needs few once its matrices come round again.
+Each distinct matrix is a numbered *node*, and each step from one has a number too, and a *slot* for what it computed.
+Sequences with the same gaps share their slots, and a long one needs few once its matrices come round again.
 """
 
 from typing import NamedTuple
@@ -11,8 +11,8 @@ import numpy as np
 from cgpdg.core.arrays import Floats, Ints
 from cgpdg.engine.simd.jit import inlined, step
 
-N_NODES, N_SLOTS, ANCHOR, MISSES, PATIENCE = range(5)
-SLOT, NEXT = 3, 4  # the columns of a table, after the three of its key
+N_NODES, N_STEPS, ANCHOR, MISSES, PATIENCE = range(5)
+SLOT, NUMBER, NEXT = range(3, 6)  # the columns of a table, after the three of its key
 
 _SETTLED = 1e-14  # of a matrix's column: a smaller change is the rounding of one step
 _MIXER = -0x61C8864680B583EB  # 2⁶⁴ over the golden ratio
@@ -57,15 +57,16 @@ def look_up(memo: Memo, a: int, b: int, c: int) -> tuple[int, bool]:
         if table[at, 0] == a and table[at, 1] == b and table[at, 2] == c:
             return at, False
         at = (at + 1) & (len(table) - 1)
-    if 2 * memo.counters[N_SLOTS] == len(table):
+    slot = memo.counters[N_STEPS] & (len(table) // 2 - 1)
+    if slot == 0:
         table[:, SLOT] = -1
-        memo.counters[N_SLOTS] = 0
         at = home
     table[at, 0] = a
     table[at, 1] = b
     table[at, 2] = c
-    table[at, SLOT] = memo.counters[N_SLOTS]
-    memo.counters[N_SLOTS] += 1
+    table[at, SLOT] = slot
+    table[at, NUMBER] = memo.counters[N_STEPS]
+    memo.counters[N_STEPS] += 1
     return at, True
 
 

@@ -12,6 +12,7 @@ from cgpdg.core.tally import Tally
 from cgpdg.inference.answers import ContinuousAnswer
 from cgpdg.sequence.panel import Panel
 from cgpdg.sequence.scores import Scores
+from cgpdg.sequence.template import Template
 
 # The jobs. Those from SMOOTH on go back through each sequence, and the last two fill the cells of a panel.
 SCORE, FILTER, SMOOTH, EXPECT, DECODE, DRAW = range(6)
@@ -86,6 +87,10 @@ class StepFindings:
 
 class Part(ABC):
     """Some variables that, given the columns which are always seen, are independent of the rest."""
+
+    @abstractmethod
+    def refit(self, template: Template) -> None:
+        """Take the numbers of another template of the same structure."""
 
     @abstractmethod
     def run(self, panel: Panel, request: Request, carry: Any = None) -> StepFindings:

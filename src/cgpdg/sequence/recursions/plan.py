@@ -36,9 +36,9 @@ def gaps_of(template: Template, panel: Panel) -> Gaps:
 
 
 class StepPlan:
-    """The parts that answer for panels with no other gaps than these."""
+    """The parts that answer for panels with no other gaps than these. Only those `for_statistics` give any."""
 
-    def __init__(self, template: Template, gaps: Gaps) -> None:
+    def __init__(self, template: Template, gaps: Gaps, for_statistics: bool = False) -> None:
         self.gaps = gaps
         self._template = template
         families = template.families.values()
@@ -62,7 +62,12 @@ class StepPlan:
         self._members = frozenset(members)
         # A Gaussian block reads no cell of a column that has none.
         self._unread = (members & gaps.blank) - {parent.name for _, parent in self._needs}
-        self._parts = list(self._split(linked(links.values())))
+        self._parts = list(self._split(linked(links.values()), for_statistics))
+
+    def refit(self, template: Template) -> None:
+        """Take the numbers of another template of the same structure, which has no new point mass."""
+        for part in self._parts:
+            part.refit(template)
 
     def run(self, panel: Panel, request: Request, carry: Any = None) -> StepFindings:
         """Do a job with each part. A draw fills the discrete cells or, if none is unseen, the linked Gaussians."""
@@ -87,7 +92,7 @@ class StepPlan:
                 total.merged = own.merged if total.merged is None else 1 - (1 - total.merged) * (1 - own.merged)
         return total
 
-    def _split(self, components: list[tuple[str, ...]]) -> Iterator[Part]:
+    def _split(self, components: list[tuple[str, ...]], for_statistics: bool) -> Iterator[Part]:
         template, gaps = self._template, self.gaps
         plain: list[str] = []
         for component in components:
@@ -96,7 +101,7 @@ class StepPlan:
             if not members:
                 plain += names
             elif len(members) == len(names):
-                yield LinearPart(template, members, gaps)
+                yield LinearPart(template, members, gaps, is_whole=for_statistics)
             else:
                 yield SwitchingPart(template, names, members, gaps)
         if plain:

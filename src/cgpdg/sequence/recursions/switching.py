@@ -60,7 +60,7 @@ class SwitchingPart(Part):
 
     def __init__(self, template: Template, names: Collection[str], members: Collection[str], gaps: Gaps) -> None:
         self._template = template
-        self._block = block = GaussianBlock(template, members, gaps)
+        self._block = block = GaussianBlock(template, members, gaps, is_whole=True)
         self._factors = StepFactors(template, [name for name in names if name not in members], gaps)
         self._open = [name for name in names if name in gaps.unseen and template.n_states(name)]
         self._has_numbers = len(self._open) + len(block.open) < len(gaps.unseen.intersection(names))
@@ -73,6 +73,11 @@ class SwitchingPart(Part):
         self._start = Hypotheses(np.zeros((1, len(self._axes)), np.int64), np.zeros((1, 2)), np.zeros((1, 1 + n, n)))
         self._most_branches = _STEP_NUMBERS // (len(self._axes) + (1 + n) ** 2)
         self._per_row = _FIRST_BRANCHES
+
+    def refit(self, template: Template) -> None:
+        self._block.refit(template)
+        self._factors.refit(template)
+        self._choices = self._choices._replace(log_tables=self._factors.log_tables)
 
     def run(self, panel: Panel, request: Request, carry: Any = None) -> StepFindings:
         job = request.job
@@ -114,7 +119,7 @@ class SwitchingPart(Part):
             )
             merged = np.zeros(n_rows)
             scores = Scores.blank(len(panel.lengths))
-            scratch = np.empty(block.block_shape)
+            scratch = np.empty(block.block_shape(has_e=False))
             status, count, last = forward(
                 self._choices, block.system, logs, panel.runs, job, limits, start, scratch, out, merged, scores
             )

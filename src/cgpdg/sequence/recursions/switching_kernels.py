@@ -13,13 +13,12 @@ from cgpdg.core.arrays import Bools, Floats, Ints
 from cgpdg.engine.simd.jit import allocating, checkpoint, inlined, kernel
 from cgpdg.sequence.panel import Runs
 from cgpdg.sequence.recursions.gaussian_step import (
-    EXTRA_ROWS,
     System,
     condition,
     first_configuration,
     move,
     next_root,
-    vector_size,
+    remainder_rows,
 )
 from cgpdg.sequence.recursions.hypotheses import LOG, MATCHES, Hypotheses, alike, match_moments, nearest, pooled
 from cgpdg.sequence.recursions.part import DECODE, DRAW, SCORE
@@ -230,15 +229,16 @@ def _advance(
 
 @inlined
 def _keep_vector(system: System, block: Floats, vector: Floats, kept: Floats) -> None:
-    n, size, n_observed = len(system.carried), vector_size(system), len(system.observed)
-    for i in range(size if len(kept) else 0):
+    n = len(system.carried)
+    remainder = block[remainder_rows(system, block)]
+    for i in range(kept.shape[1]):
         kept[0, i] = vector[i]
         for c in range(n):
-            kept[1 + c, i] = block[n_observed + c, i]
-        for j in range(size):
+            kept[1 + c, i] = block[len(system.observed) + c, i]
+        for j in range(system.size):
             covariance = 0.0
-            for c in range(n_observed + n, len(block) - EXTRA_ROWS):
-                covariance += block[c, i] * block[c, j]
+            for c in range(len(remainder)):
+                covariance += remainder[c, i] * remainder[c, j]
             kept[1 + n + j, i] = covariance
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from cgpdg.core.arrays import Floats, Ints
+from cgpdg.core.arrays import Floats, Ints, log_of
 from cgpdg.distributions import Categorical, Emission, Gaussian
 from cgpdg.distributions.poisson import Poisson
 from cgpdg.engine.layout import MISSING, WIDTH
@@ -19,12 +19,6 @@ if TYPE_CHECKING:
     from cgpdg.sequence.tiled.steps import Steps
 
 GAUSSIANS = ""  # the key of their moments among the totals, which no column can have
-
-
-def log_of(probabilities: Floats) -> Floats:
-    """The logarithm, which is -inf at 0."""
-    with np.errstate(divide="ignore"):
-        return np.log(probabilities)
 
 
 class Lookup(NamedTuple):

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from cgpdg.core.arrays import Bools, Floats, Ints
+from cgpdg.core.arrays import Bools, Floats, Ints, log_of
 from cgpdg.core.limits import check_memory
 from cgpdg.engine.layout import WIDTH
 from cgpdg.sequence.scores import POSSIBLE, Scores
 from cgpdg.sequence.tiled import logarithmic, scaled, viterbi
 from cgpdg.sequence.tiled.chain import Chain
-from cgpdg.sequence.tiled.emitter import Emitter, log_of
+from cgpdg.sequence.tiled.emitter import Emitter
 from cgpdg.sequence.tiled.tracks import Tracks, single
 
 if TYPE_CHECKING:

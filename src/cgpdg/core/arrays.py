@@ -59,4 +59,5 @@ def places_in_rows(table: Floats, rows: Ints, x: Floats) -> Ints:
         half = width // 2
         places += half * (table.take(places + (half - 1)) <= x)
         width -= half
-    return places - firsts + (table.take(places) <= x)
+    counts: Ints = places - firsts + (table.take(places) <= x)
+    return counts

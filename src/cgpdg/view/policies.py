@@ -1,6 +1,6 @@
 """A solution's policies as HTML, for notebooks and reports."""
 
-from cgpdg.decision.rules import rules_of
+from cgpdg.decision.policy_rules import rules_of
 from cgpdg.decision.solution import Solution
 from cgpdg.view import style
 from cgpdg.view.choices import SolvedBeliefs, amount

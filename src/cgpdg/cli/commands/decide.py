@@ -94,13 +94,13 @@ def command(
 
 
 def _records(solution: "Solution", name: str) -> list[dict[str, Any]]:
-    from cgpdg.decision.rules import rules_of
+    from cgpdg.decision.policy_rules import rules_of
 
     return [rule._asdict() for rule in rules_of(solution, name)[0]]
 
 
 def _print(solution: "Solution", facts: dict[str, Any]) -> None:
-    from cgpdg.decision.rules import rules_of
+    from cgpdg.decision.policy_rules import rules_of
 
     lines = [f"Expected utility: {facts['expected_utility']:.7g}"]
     if "bound" in facts:

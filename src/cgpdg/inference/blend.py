@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -35,24 +35,29 @@ class Share(NamedTuple):
         dense[terms, owners] = weights
         return cls(marginal, rows, dense)
 
+    @classmethod
+    def of_terms(cls, terms: Components) -> "Share":
+        """Components whose weights are already their shares of the whole mixture."""
+        totals = terms.weights.sum(axis=0, keepdims=True)
+        whole = terms._replace(weights=terms.weights / np.where(totals > 0, totals, 1.0))
+        return cls(whole, np.arange(terms.shape[1])[None], totals)
 
-def blended(shares: Sequence[Share], answers: Callable[[], Floats], tolerance: float | None) -> Marginal:
+
+def blended(shares: Sequence[Share | Components], answers: Callable[[], Floats], tolerance: float | None) -> Marginal:
     """The mixture, in which an impossible row has no weight. Counts have no `tolerance`.
 
     `answers` ends with the means and the variances. Gaussians do not need them, and stay one set of `Components`.
     """
-    exact = [(share, share.marginal) for share in shares if isinstance(share.marginal, Components)]
-    if len(exact) < len(shares) or tolerance is None:
+    if tolerance is None or not all(isinstance(s, Components) or isinstance(s.marginal, Components) for s in shares):
         mean, variance = answers()[-2:]
-        return Blend(shares, mean, variance, tolerance)
-    terms = []
-    for share, components in exact:
-        own = Components(*(field[:, share.rows] for field in components))
-        weights = np.where(share.weights > 0, own.weights * share.weights, 0.0)
-        terms.append(Components(*(field.reshape(-1, weights.shape[-1]) for field in own._replace(weights=weights))))
-    joined = Components.joined(terms)
-    joined.weights[:, ~(joined.weights > 0).any(axis=0)] = np.nan
-    return joined
+        return Blend([Share.of_terms(s) if isinstance(s, Components) else s for s in shares], mean, variance, tolerance)
+    return Components.joined([share if isinstance(share, Components) else _terms_of(share) for share in shares])
+
+
+def _terms_of(share: Share) -> Components:
+    own = Components(*(field[:, share.rows] for field in cast(Components, share.marginal)))
+    weights = np.where(share.weights > 0, own.weights * share.weights, 0.0)
+    return Components(*(field.reshape(-1, weights.shape[-1]) for field in own._replace(weights=weights)))
 
 
 @dataclass(frozen=True)

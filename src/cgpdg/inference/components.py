@@ -1,21 +1,22 @@
 """The exact posterior of a continuous variable: a mixture of Gaussians, some of which may be cut or be points."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from cgpdg.core.arrays import Array, Floats
+from cgpdg.core.arrays import Array, Bools, Floats, Ints
 from cgpdg.core.roots import crossings
 from cgpdg.distributions.truncation import Truncated
+from cgpdg.engine.normal_mixtures import Mixtures, distributions, quantiles
 from cgpdg.inference.quadrature import NEGLIGIBLE, SAME, Law
 
 _REACH = np.arange(-7, 8)  # in standard deviations
 _NUMBERS_AT_ONCE = 1 << 18
-_FEW_SCORES = 256
 _UPPER_TAIL = 1 - 1e-6  # above this level, a distribution function has too few digits left
 
 
@@ -30,11 +31,21 @@ class Components(NamedTuple):
     highs: Floats
 
     @classmethod
+    def uncut(cls, weights: Floats, means: Floats, stds: Floats) -> "Components":
+        """Whole Gaussians and points."""
+        return cls(weights, means, stds, *[np.broadcast_to(0.0, weights.shape)] * 3)
+
+    @classmethod
     def joined(cls, terms: Sequence["Components"]) -> "Components":
-        """Several mixtures' components together, without those that no row needs."""
-        fields = [np.concatenate(arrays) for arrays in zip(*terms, strict=True)]
-        needed = np.union1d([0], (fields[0] > 0).nonzero()[0])
-        return cls(*(field[needed] for field in fields))
+        """Several mixtures' components together, without those that no row needs. A row with none is impossible."""
+        needed = [(term.weights > 0).any(axis=1) for term in terms]
+        needed[0][0] = True
+        parts = [term if own.all() else [f[own] for f in term] for term, own in zip(terms, needed, strict=True)]
+        is_cut = any(_distinct(term.slopes).any() for term in terms)
+        fields = map(np.concatenate, zip(*parts, strict=True))
+        joined = cls(*fields) if is_cut else cls.uncut(*islice(fields, 3))
+        joined.weights[:, ~(joined.weights > 0).any(axis=0)] = np.nan
+        return joined
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -47,32 +58,34 @@ class Components(NamedTuple):
 
     def of_rows(self, rows: Array) -> "Components":
         """Some rows, which may repeat."""
-        return Components(*(field[:, rows] for field in self))
+        shape = len(self.weights), len(rows)
+        fields = map(_distinct, self)
+        return Components(*(np.broadcast_to(f, shape) if f.shape[1] == 1 else f.take(rows, axis=1) for f in fields))
 
     def pdf(self, x: Floats) -> Floats:
         """The density at one point for each row. It is infinite on a point mass."""
-        gaps, scale = x - self.means, np.where(self.noises > 0, self.noises, 1.0)
-        with np.errstate(over="ignore"):
-            smooth = np.exp(-0.5 * (gaps / scale) ** 2) / (scale * math.sqrt(2 * math.pi))
-        each = np.where(self.noises > 0, smooth, np.where(gaps == 0, np.inf, 0.0))
-        if (cut := (self.slopes != 0) & (self.weights > 0) & np.isfinite(gaps)).any():
-            each[cut] = Truncated(self.lows[cut], self.highs[cut]).pdf(gaps[cut], self.slopes[cut], self.noises[cut])
-        return self._mixed(each, x)
+        return self._at(x, 1, Truncated.pdf)
 
     def cdf(self, x: Floats) -> Floats:
         """The probability of at most x, with one x for each row."""
-        gaps, scale = x - self.means, np.where(self.noises > 0, self.noises, 1.0)
-        each = np.where(self.noises > 0, _normal_cdf(gaps / scale), gaps >= 0)
-        if (cut := (self.slopes != 0) & (self.weights > 0) & np.isfinite(gaps)).any():
-            each[cut] = Truncated(self.lows[cut], self.highs[cut]).cdf(gaps[cut], self.slopes[cut], self.noises[cut])
-        return np.minimum(self._mixed(each, x), 1.0)
+        return np.minimum(self._at(x, 0, Truncated.cdf), 1.0)
 
     def quantile(self, q: Floats) -> Floats:
         """The least x whose `cdf` reaches q, with one q for each row."""
+        x = np.full(len(q), np.nan)
+        is_whole = (q > 0) & (q < 1) & ~self._cut.any(axis=0)
+        mixtures, rows = self._mixtures(self.weights)
+        x[is_whole] = quantiles(mixtures, rows[is_whole], q[is_whole])
+        if (others := np.flatnonzero(np.isnan(x))).size:
+            x[others] = self.of_rows(others).searched_quantile(q[others])
+        return x
+
+    def searched_quantile(self, q: Floats) -> Floats:
+        """A slower `quantile`, which also serves cuts, point masses, and the levels 0 and 1."""
         if (upper := (q > _UPPER_TAIL) & (q < 1)).any():
-            x = self.quantile(np.where(upper, 0.0, q))
+            x = self.searched_quantile(np.where(upper, 0.0, q))
             mirrored = self._replace(means=-self.means, slopes=-self.slopes).of_rows(np.flatnonzero(upper))
-            x[upper] = -mirrored.quantile(1 - q[upper])
+            x[upper] = -mirrored.searched_quantile(1 - q[upper])
             return x
         # The sum of two quantiles at q / 2 is at most the quantile of the sum, and likewise from above.
         with np.errstate(divide="ignore"):
@@ -100,22 +113,45 @@ class Components(NamedTuple):
     def _values(self, scores: Floats, q: Floats) -> Floats:
         """For each component, with its noise at these standard scores, and its cut term at its q-quantile."""
         ends = self.means + np.multiply(self.noises, scores, out=np.zeros_like(self.means), where=self.noises > 0)
-        if (cut := (self.slopes != 0) & (self.weights > 0)).any():
+        if (cut := self._cut).any():
             rises = self.slopes[cut] > 0
             lows, highs = self.lows[cut], self.highs[cut]
             signed = Truncated(np.where(rises, lows, -highs), np.where(rises, highs, -lows))
             ends[cut] += np.abs(self.slopes[cut]) * signed.quantile(np.broadcast_to(q, cut.shape)[cut])
         return ends
 
-    def _mixed(self, each: Floats, x: Floats) -> Floats:
-        return np.where(np.isnan(x), np.nan, (self.weights * np.where(self.weights > 0, each, 0.0)).sum(axis=0))
+    @property
+    def _cut(self) -> Bools:
+        """Which components are cut. If none is, there is only one row of them."""
+        if not _distinct(self.slopes).any():
+            return np.zeros((1, self.shape[1]), bool)
+        return (self.slopes != 0) & (self.weights > 0)
+
+    def _mixtures(self, weights: Floats) -> tuple[Mixtures, Ints]:
+        """The components under these weights and without their cuts, and where each row is among them."""
+        mixtures = Mixtures(*map(_distinct, (weights, self.means, self.noises)))
+        if all(field.shape[1] == 1 for field in mixtures):
+            return mixtures, np.zeros(self.shape[1], np.intp)
+        return Mixtures(weights, self.means, self.noises), np.arange(self.shape[1])
+
+    def _at(self, x: Floats, which: int, of_cut: Callable[..., Floats]) -> Floats:
+        """One of the `distributions`, to which the cut components add theirs."""
+        x = np.broadcast_to(x, self.shape[1])
+        cut = self._cut & np.isfinite(x)
+        total = distributions(*self._mixtures(np.where(cut, 0.0, self.weights) if cut.any() else self.weights), x)[
+            which
+        ]
+        if cut.any():
+            rows = cut.nonzero()[1]
+            interval = Truncated(self.lows[cut], self.highs[cut])
+            each = of_cut(interval, x[rows] - self.means[cut], self.slopes[cut], self.noises[cut])
+            total += np.bincount(rows, self.weights[cut] * each, len(x))
+        return np.where(np.isnan(x) | np.isnan(self.weights[:1]).any(axis=0), np.nan, total)
 
 
-def _normal_cdf(scores: Floats) -> Floats:
-    """One question's percentiles need too few of these to be worth a command's time to import SciPy's."""
-    if scores.size > _FEW_SCORES:
-        return np.asarray(scipy.special.ndtr(scores))
-    return np.reshape([0.5 * math.erfc(-score / math.sqrt(2)) for score in scores.ravel().tolist()], scores.shape)
+def _distinct(field: Floats) -> Floats:
+    """The field, with one column if it was broadcast from that."""
+    return field if field.strides[1] else field[:, :1]
 
 
 class _GaussianLaw(Law):
@@ -149,11 +185,9 @@ class _GaussianLaw(Law):
 
     def density(self, x: Floats) -> Floats:
         """The density of what is not a point mass."""
-        runs = np.array_split(x.ravel(), 1 + x.size * len(self._smooth.weights) // _NUMBERS_AT_ONCE)
-        each = (
-            Components(*np.broadcast_arrays(*(f[:, None] for f in self._smooth), run)[:-1]).pdf(run) for run in runs
-        )
-        return np.concatenate(list(each)).reshape(x.shape)
+        row = Components(*(field[:, None] for field in self._smooth))
+        runs = np.array_split(x.ravel(), 1 + x.size * len(row.weights) * bool(row.slopes.any()) // _NUMBERS_AT_ONCE)
+        return np.concatenate([row.of_rows(np.zeros(len(run), np.intp)).pdf(run) for run in runs]).reshape(x.shape)
 
     def entropy(self) -> float:
         some = self._smooth

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cgpdg.core.arrays import Floats, Ints
+from cgpdg.core.arrays import Floats, Ints, places_within
 from cgpdg.core.errors import TooLargeError
 from cgpdg.core.variables import Discrete
 from cgpdg.engine.downward import LOG_EVIDENCE
@@ -49,7 +49,8 @@ class _ModeSearch:
     """Branch and bound. A partial configuration's probability bounds that of all its completions."""
 
     def __init__(self, solver: Solver, coded: Coded, variables: Mapping[str, Discrete]) -> None:
-        self.solver, self.coded = solver, coded
+        self.solver = solver
+        self.coded = coded
         self.cost = solver.cost
         self.spent = 0.0
         layout = AnswerLayout({name: v for name, v in variables.items() if (coded.column(name) < 0).any()})
@@ -95,5 +96,4 @@ class _ModeSearch:
 def _top(owners: Ints, logs: Floats, count: int) -> Ints:
     """The positions of each row's best few."""
     order = np.lexsort((-logs, owners))
-    rank = np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
-    return order[rank < count]
+    return order[places_within(owners[order]) < count]

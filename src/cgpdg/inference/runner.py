@@ -21,6 +21,7 @@ from cgpdg.tables.coded import Coded, padded
 
 if TYPE_CHECKING:
     from cgpdg.inference.blend import Share
+    from cgpdg.inference.components import Components
     from cgpdg.inference.integration.whitening import Boxed
 
 _SLICE_NUMBERS = 1 << 20
@@ -107,12 +108,16 @@ class Runner:
         run.marginals(self.circuit, cells or self.cells(coded), Answers(slot, out, 0))
         return out[:, : coded.n_rows]
 
-    def components(self, coded: Coded, name: str) -> tuple["Share", Floats]:
+    def components(self, coded: Coded, name: str) -> tuple["Share | Components", Floats]:
         """A continuous variable's posterior, with a term for each copy of its block, and the rows' scores."""
         from cgpdg.inference.blend import Share
+        from cgpdg.inference.components import Components
 
         part, j = self.homes[name]
         scores, weights = np.split(self._scored_flows(coded, part), [FIRST_ANSWER])
+        if part not in self._cut_parts(coded):
+            means, variances = (self._by_copy(m[j], coded, part) for m in self._every_copy(coded, part).moments())
+            return Components.uncut(weights, means, np.sqrt(variances)), scores
         terms = np.arange(weights.size).reshape(weights.shape)
         return Share(self._every_copy(coded, part).marginal(j), terms, weights), scores
 

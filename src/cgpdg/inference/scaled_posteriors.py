@@ -20,7 +20,7 @@ from cgpdg.inference.scales import Scale, scales_of
 from cgpdg.inference.seen_moments import scaled_moments
 from cgpdg.tables.coded import Coded
 
-_ROWS_AT_ONCE = 256  # each may have thousands of components
+_ROWS_AT_ONCE = 1024  # each may have thousands of components
 
 
 def runs(coded: Coded) -> Iterator[Coded]:

@@ -77,7 +77,8 @@ class Solver:
             scores = np.array(by_runner)
             scores[:, LOG_EVIDENCE] += np.array(self.log_weights)[:, None]
             for term, share in zip(terms, shares(scores)[0], strict=True):
-                term.weights[:] = np.where(share > 0, term.weights * share, 0.0)
+                term.weights[:] *= share
+                term.weights[:, share == 0] = 0.0
             yield blended(terms, partial(self.answers, some, layout), some.accuracy.tolerance)
 
     def covariance(self, case: Coded, names: Sequence[str]) -> tuple[Floats, Floats]:

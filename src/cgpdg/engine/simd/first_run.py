@@ -26,6 +26,7 @@ INTERPRETED = (
     "cgpdg.engine.elimination.expectations",
     "cgpdg.engine.elimination.ordering",
     "cgpdg.engine.flat",
+    "cgpdg.engine.normal_mixtures",
     "cgpdg.engine.paths",
     "cgpdg.engine.schedule",
     "cgpdg.sequence.tiled.chain",

@@ -41,7 +41,8 @@ class Truncated:
         upper = scipy.special.log_ndtr(high)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             wide = upper + np.log(-np.expm1(scipy.special.log_ndtr(low) - upper))
-            middle, width = (low + high) / 2, high - low if self.width is None else self.width
+            middle = (low + high) / 2
+            width = high - low if self.width is None else self.width
             narrow = np.log(width) - middle**2 / 2 - _LOG_ROOT_2PI + (middle**2 - 1) * width**2 / 24
             return np.where(low < high, np.where(width * (1 - middle) < 1e-3, narrow, wide), -np.inf)
 
@@ -101,7 +102,8 @@ class Truncated:
         total = np.where(noise > 0, 0.0, np.where(slope > 0, split, rest))
         noisy = np.flatnonzero(noise > 0)
         for some in np.array_split(noisy, 1 + len(noisy) // _AT_ONCE):
-            cut, middle = Truncated(self.low[some], self.high[some]), split[some]
+            cut = Truncated(self.low[some], self.high[some])
+            middle = split[some]
             for start, width in ((0.0, middle), (middle, 1 - middle)):
                 t = cut.quantile(np.clip(start + width * _NODES[:, None], _EDGE, 1 - _EDGE))
                 total[some] += width * (_WEIGHTS @ scipy.special.ndtr((gap[some] - slope[some] * t) / noise[some]))
@@ -110,7 +112,8 @@ class Truncated:
 
 def standardised(low: Floats, high: Floats, mean: Floats, std: Floats) -> Truncated:
     """An interval in standard units. With a deviation of 0 it holds everything or, beyond rounding, nothing."""
-    scale, slack = np.where(std > 0, std, 1.0), TOLERANCE * np.abs(mean)
+    scale = np.where(std > 0, std, 1.0)
+    slack = TOLERANCE * np.abs(mean)
     reach = np.where((low <= mean + slack) & (mean - slack <= high), np.inf, 0.0)
     with np.errstate(over="ignore"):
         lower, upper, width = (low - mean) / scale, (high - mean) / scale, (high - low) / scale

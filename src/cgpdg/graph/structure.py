@@ -148,7 +148,8 @@ class Structure:
 
 def _check(variables: Mapping[str, Variable], parts: Sequence[Part]) -> None:
     """Refuse arrays that are not a graph, before a kernel can read past their ends, and freeze them."""
-    names, kinds = list(variables), list(variables.values())
+    names = list(variables)
+    kinds = list(variables.values())
     if sorted(v for part in parts for v in part.variables) != list(range(len(names))) or not all(
         p.variables for p in parts
     ):
@@ -184,7 +185,8 @@ def _check(variables: Mapping[str, Variable], parts: Sequence[Part]) -> None:
 
 
 def _check_block(block: Block, names: list[str]) -> None:
-    n, above = len(names), block.above.tolist()
+    n = len(names)
+    above = block.above.tolist()
     shapes = (
         block.intercepts.shape,
         block.stds.shape,
@@ -199,7 +201,9 @@ def _check_block(block: Block, names: list[str]) -> None:
     if above[0] != -1 or not all(0 <= above[j] < j for j in range(1, n)):
         raise ModelError(f"Variables {listing(names)}: a block is one tree, listed with parents first.")
     # Number the tree in preorder. The descendants of k are then the `sizes[k] - 1` that follow it.
-    sizes, first, taken = [1] * n, [0] * n, [1] * n
+    sizes = [1] * n
+    first = [0] * n
+    taken = [1] * n
     for j in range(n - 1, 0, -1):
         sizes[above[j]] += sizes[j]
     for j in range(1, n):

@@ -65,7 +65,9 @@ class _Shared:
     """What all of a frame's tasks need, in a form that Dask does not look into."""
 
     def __init__(self, model: _InMemory, job: _Job, options: dict[str, Any]) -> None:
-        self.model, self.job, self.options = model, job, options
+        self.model = model
+        self.job = job
+        self.options = options
 
 
 def _run(part: pd.DataFrame, shared: _Shared, partition_info: dict[str, Any] | None = None) -> Any:

@@ -160,7 +160,8 @@ class GraphParameters(ParameterMap):
         flat = Flat.of(parts)
         blocks = {i: part for i, part in enumerate(parts) if isinstance(part, Block)}
         variables = np.array([part.variables[0] for part in parts])
-        tables, regressions = [], []
+        tables = []
+        regressions = []
         for i, first in enumerate(variables.tolist()):
             if i not in blocks:
                 table = flat.table(i + 1)

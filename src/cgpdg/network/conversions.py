@@ -21,7 +21,8 @@ _SINGULAR = 1e-13  # a variance that is left with less than this share of itself
 
 def of_gaussian(names: Sequence[str], mean: ArrayLike, covariance: ArrayLike) -> dict[str, Gaussian]:
     """Each variable's regression on those before it."""
-    means, matrix = finite(mean, "The Gaussian", "mean"), finite(covariance, "The Gaussian", "covariance")
+    means = finite(mean, "The Gaussian", "mean")
+    matrix = finite(covariance, "The Gaussian", "covariance")
     n = len(names)
     if means.shape != (n,) or matrix.shape != (n, n) or len(set(names)) < n:
         raise ModelError(f"For {n} different names, give a mean of shape ({n},) and a covariance of shape ({n}, {n}).")
@@ -31,9 +32,11 @@ def of_gaussian(names: Sequence[str], mean: ArrayLike, covariance: ArrayLike) ->
             f"The covariance of {names[j]!r} and {names[k]!r} differs across the diagonal. Make it symmetric."
         )
     # Gaussian elimination. Row j of `residuals` writes what is unexplained of variable j in the variables.
-    residuals, distributions = np.eye(n), {}
+    residuals = np.eye(n)
+    distributions = {}
     for j, name in enumerate(names):
-        variance, links = matrix[j, j], matrix[j + 1 :, j]
+        variance = matrix[j, j]
+        links = matrix[j + 1 :, j]
         exact = variance <= _SINGULAR * scale[j, j]
         if variance < -1e-9 * scale[j, j] or (exact and (np.abs(links) > 1e-6 * scale[j + 1 :, j]).any()):
             raise ModelError(f"The covariance is not positive semidefinite at {name!r}. Check its row.")
@@ -68,13 +71,16 @@ def of_graph(graph: DecisionGraph) -> dict[str, Distribution]:
     A node follows from the node and the state above it. It needs a variable of its own only where both matter
     and nodes below depend on it, so no variable has more than two discrete parents.
     """
-    names, above = list(graph.all_variables), {part.parent for part in graph.parts}
+    names = list(graph.all_variables)
+    above = {part.parent for part in graph.parts}
     selectors: list[_Selector] = []
     found: dict[str, Distribution] = {}
     for i, part in enumerate(graph.parts):
-        name, selector = names[part.variables[0]], _Selector((), np.zeros((), np.int32))
+        name = names[part.variables[0]]
+        selector = _Selector((), np.zeros((), np.int32))
         if part.parent >= 0:
-            upper, parent = selectors[part.parent], names[graph.parts[part.parent].variables[0]]
+            upper = selectors[part.parent]
+            parent = names[graph.parts[part.parent].variables[0]]
             selector = _Selector((*upper.names, parent), part.entry[upper.nodes]).narrowed()
         if len(selector.names) > 1 and i in above:
             label = unused_name(f"node of {name}", graph.all_variables, found)

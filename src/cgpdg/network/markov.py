@@ -89,7 +89,8 @@ class MarkovNetwork(Factored):
         return {name: graph.neighbours(name) for name in self._visible}
 
     def _factors(self) -> Factors:
-        factors, ids = Factors(dict(self._all), [], []), {name: i for i, name in enumerate(self._all)}
+        factors = Factors(dict(self._all), [], [])
+        ids = {name: i for i, name in enumerate(self._all)}
         for names, table in self._tables:
             factors.add_table([ids[name] for name in names], table)
         return factors
@@ -98,16 +99,15 @@ class MarkovNetwork(Factored):
 def _checked(factor: Any, variables: Mapping[str, Discrete]) -> tuple[tuple[str, ...], Floats]:
     if not (isinstance(factor, tuple | list) and len(factor) == 2 and isinstance(factor[0], Sequence)):
         raise ModelError("Each factor is a list of names and a table, such as (['A', 'B'], [[2, 1], [1, 2]]).")
-    scope, table = as_names(factor[0]), factor[1]
+    scope = as_names(factor[0])
+    table = factor[1]
     place = f"The factor on {scope}"
     for name in (name for name in scope if not isinstance(name, str) or name not in variables):
         raise ModelError(str(unknown(name, "variable", variables, place)))
     if len(set(scope)) < len(scope):
         raise ModelError(f"{place} names a variable twice. List each once.")
-    values, shape = (
-        finite(table, place, "table", signed=False),
-        tuple(len(variables[name].states) for name in scope),
-    )
+    values = finite(table, place, "table", signed=False)
+    shape = tuple(len(variables[name].states) for name in scope)
     if values.shape != shape:
         raise ModelError(f"{place}: the shape of the table is {values.shape}. Give it the shape {shape}.")
     if not values.any():

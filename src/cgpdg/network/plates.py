@@ -40,7 +40,8 @@ def replicated(
                     f"{name!r} is outside the plate and its parent {listing(linked)} is inside, so it has no one "
                     f"copy to depend on. Replicate {name!r} too."
                 )
-            sources[name], copies[name] = name, distribution
+            sources[name] = name
+            copies[name] = distribution
             continue
         for i in range(n):
             if (copy := f"{name}[{i}]") in distributions and copy not in inside:

@@ -39,7 +39,8 @@ def elimination_tree(neighbours: Sequence[Iterable[int]]) -> list[int]:
     for j, others in enumerate(neighbours):
         for k in others:
             later[min(j, k)].append(max(j, k))
-    parents, tops = [-1] * len(later), list(range(len(later)))
+    parents = [-1] * len(later)
+    tops = list(range(len(later)))
     for j in reversed(range(len(later))):
         for k in later[j]:
             while tops[k] != j:

@@ -40,7 +40,9 @@ def sum_by(values: Array, columns: Ints, groups: Ints, weights: Floats, out: Flo
     """Add some columns of each row, weighted, to its group's row of `out`."""
     for row in range(len(groups)):
         checkpoint()
-        cells, sums, weight = values[row], out[groups[row]], weights[row]
+        cells = values[row]
+        sums = out[groups[row]]
+        weight = weights[row]
         for j in range(len(columns)):
             sums[j] += weight * cells[np.uint64(columns[j])]
 
@@ -50,7 +52,9 @@ def add_successors(below: Array, entry: Ints, states: Ints, out: Array) -> None:
     """To `out[row, node]`, add `below` at the successor for the row's state. `entry` is by state and node."""
     for row in range(len(states)):
         checkpoint()
-        successors, cells, sums = entry[states[row]], below[row], out[row]
+        successors = entry[states[row]]
+        cells = below[row]
+        sums = out[row]
         for node in range(len(sums)):
             sums[node] += cells[np.uint64(successors[node])]
 
@@ -61,18 +65,21 @@ def block_logs(values: Floats, first_term: Ints, sources: Ints, factors: Floats,
 
     An error is a sum of terms, from `first_term[member]` on: `values[row, sources[term]] * factors[term, copy]`.
     """
-    errors, logs = np.empty(len(constants)), np.empty(len(constants))
+    errors = np.empty(len(constants))
+    logs = np.empty(len(constants))
     for row in range(len(values)):
         checkpoint()
         for copy in range(len(logs)):
-            logs[copy], errors[copy] = constants[copy], 0.0
+            logs[copy] = constants[copy]
+            errors[copy] = 0.0
         for member in range(len(first_term) - 1):
             for term in range(first_term[member], first_term[member + 1]):
                 value = values[row, sources[term]]
                 for copy in range(len(logs)):
                     errors[copy] += value * factors[term, copy]
             for copy in range(len(logs)):
-                logs[copy], errors[copy] = logs[copy] - errors[copy] * errors[copy] / 2, 0.0
+                logs[copy] = logs[copy] - errors[copy] * errors[copy] / 2
+                errors[copy] = 0.0
         for copy in range(len(logs)):
             out[row, copy] = logs[copy]
 
@@ -85,12 +92,15 @@ def merge_all(table: Floats, scoring: Scoring, fewest: int, spare: Floats, pairs
     `spare` is a row of room.
     """
     n = len(table)
-    own, least, nearest = np.empty(n), np.empty(n), np.empty(n, np.int64)
+    own = np.empty(n)
+    least = np.empty(n)
+    nearest = np.empty(n, np.int64)
     losses = np.empty((n, n))
     totals[0] = 0.0
     for i in range(n):
         checkpoint()
-        own[i], losses[i, i] = _score(table[i], table[i], 0.0, scoring, spare), math.inf
+        own[i] = _score(table[i], table[i], 0.0, scoring, spare)
+        losses[i, i] = math.inf
         totals[0] += own[i]
         for j in range(i if n > fewest else 0):
             checkpoint()
@@ -102,10 +112,14 @@ def merge_all(table: Floats, scoring: Scoring, fewest: int, spare: Floats, pairs
         checkpoint()
         i = _lowest(least)
         j = nearest[i]
-        pairs[t, 0], pairs[t, 1], totals[t + 1] = i, j, totals[t] - least[i]
+        pairs[t, 0] = i
+        pairs[t, 1] = j
+        totals[t + 1] = totals[t] - least[i]
         for k in range(table.shape[1]):
             table[i, k] += table[j, k]
-        own[i], least[j], nearest[j] = _score(table[i], table[i], 0.0, scoring, spare), math.inf, -1
+        own[i] = _score(table[i], table[i], 0.0, scoring, spare)
+        least[j] = math.inf
+        nearest[j] = -1
         for k in range(n):
             checkpoint()
             losses[k, j] = math.inf
@@ -147,7 +161,8 @@ def _layer_score(sums: Floats, bounds: Ints, prior: Floats) -> float:
     score = count = strength = 0.0
     for state in range(len(prior)):
         cells = sums[state * bounds[-1] :]
-        count, strength = count + cells[0], strength + prior[state]
+        count = count + cells[0]
+        strength = strength + prior[state]
         if cells[0] > 0:
             score += math.lgamma(cells[0] + prior[state]) - math.lgamma(prior[state])
             for child in range(len(bounds) - 1):
@@ -166,8 +181,11 @@ def _block_score(sums: Floats, bounds: Ints, prior: Floats, spreads: Array) -> f
     """
     score = 0.0
     for member in range(len(bounds) - 1):
-        products, imagined = sums[bounds[member] : bounds[member + 1]], prior[bounds[member] : bounds[member + 1]]
-        strength, floor, usual = spreads[member].strength, spreads[member].floor, spreads[member].usual
+        products = sums[bounds[member] : bounds[member + 1]]
+        imagined = prior[bounds[member] : bounds[member + 1]]
+        strength = spreads[member].strength
+        floor = spreads[member].floor
+        usual = spreads[member].usual
         size = int(math.sqrt(len(products)))
         count = products[0]
         for i in range(1, size):

@@ -17,13 +17,13 @@ from cgpdg.learning.graph.parameters import estimate
 from cgpdg.learning.graph.search import Search
 from cgpdg.learning.preparation.training import prepare
 
-_DRAFT_WIDTHS = ((4,), (8,), (16,))  # one round of structural EM each, before the full search
-_DRAFT_ITERATIONS = 10
+_ROUND_WIDTHS = ((4,), (8,), (16,))  # one round of structural EM each, before the full search
+_ROUND_ITERATIONS = 10
 _TOLERANCE = 1e-5  # for each cell
 
 # How far into the time limit each stage may go.
-_LAST_DRAFT_BEGINS = 0.3
-_DRAFTS_END = 0.4
+_LAST_ROUND_BEGINS = 0.3
+_ROUNDS_END = 0.4
 _SEARCH_ENDS = 0.6
 
 
@@ -52,14 +52,14 @@ def learn_graph(
     training = prepare(rows, types, weights)
     source = training.source
     em = EM(tolerance=_TOLERANCE * len(source.variables), progress=progress, deadline=began + seconds)
-    draft_em = replace(em, max_iterations=_DRAFT_ITERATIONS, deadline=began + _DRAFTS_END * seconds)
+    round_em = replace(em, max_iterations=_ROUND_ITERATIONS, deadline=began + _ROUNDS_END * seconds)
     search = Search(began + _SEARCH_ENDS * seconds, progress or (lambda _: None))
     sample = Completer(source, rng)
     complete = sample.completed(None, rng)
-    for widths in _DRAFT_WIDTHS if sample.has_gaps else ():
-        if time.monotonic() < began + _LAST_DRAFT_BEGINS * seconds:
-            draft, _ = _fit(draft_em, sample.source, *estimate(complete, search.best(complete, rng, widths)))
-            complete = sample.completed(draft, rng)
+    for widths in _ROUND_WIDTHS if sample.has_gaps else ():
+        if time.monotonic() < began + _LAST_ROUND_BEGINS * seconds:
+            parts, _ = _fit(round_em, sample.source, *estimate(complete, search.best(complete, rng, widths)))
+            complete = sample.completed(parts, rng)
         else:
             search.finished = False
     parts, fitted = _fit(em, source, *estimate(complete, search.best(complete, rng)))

@@ -56,7 +56,8 @@ def estimate_block(rows: CompleteRows, place: Place, nodes: Ints) -> tuple[list[
     moments = Moments(standard.count, rows.means[columns] + scales * standard.mean, standard.scatter * squares)
     covariance = within * squares
     doubt = (place.n_nodes > 1) / (1 + moments.count) ** 2
-    estimators, found = [], []
+    estimators = []
+    found = []
     for j, regressors in enumerate(place.regressors):
         family = np.array([j, *regressors])
         own = moments.select(family)
@@ -88,11 +89,13 @@ def block_log_densities(rows: CompleteRows, place: Place, block: Block) -> Array
     """The log density of a block's values, by row and copy."""
     members = np.arange(len(place.variables))
     children, regressors = block.arcs.T
-    scales, means = rows.scales[list(place.variables)], rows.means[list(place.variables)]
+    scales = rows.scales[list(place.variables)]
+    means = rows.means[list(place.variables)]
     offsets = means - block.intercepts
     np.subtract.at(offsets.T, children, (block.weights * means[regressors]).T)
     # The terms of a member's error are a constant, the member itself and its regressors.
-    owners, sources = np.r_[members, members, children], np.r_[0 * members, 1 + members, 1 + regressors]
+    owners = np.r_[members, members, children]
+    sources = np.r_[0 * members, 1 + members, 1 + regressors]
     factors = np.hstack([offsets, scales + 0 * offsets, -block.weights * scales[regressors]]) / block.stds[:, owners]
     order = np.argsort(owners, kind="stable")
     logs = np.empty((len(rows.weights), block.n_nodes), np.float32)

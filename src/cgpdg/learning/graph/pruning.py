@@ -117,7 +117,8 @@ def _most_groups(size: int) -> int:
 
 def _groups(place: Place, counts: Floats, most: int) -> Ints:
     """A group for each edge in use: its own for the largest ones, and for the rest their present node."""
-    nodes, counts = place.entry.ravel()[counts > 0], counts[counts > 0]
+    nodes = place.entry.ravel()[counts > 0]
+    counts = counts[counts > 0]
     largest = np.argsort(-counts, kind="stable")[: most if len(counts) <= most else max(most - place.n_nodes, 0)]
     nodes[largest] = place.n_nodes + np.arange(len(largest))
     return np.unique(nodes, return_inverse=True)[1]

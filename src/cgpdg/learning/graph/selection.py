@@ -16,7 +16,9 @@ def select(
     the rows, in which a regressor may instead have its own weights at that cost each.
     """
     variances = np.einsum("gkk->gk", covariances)
-    left, towards, allowed = variances.copy(), covariances[:, target].copy(), allowed.copy()
+    left = variances.copy()
+    towards = covariances[:, target].copy()
+    allowed = allowed.copy()
     factors = np.zeros((len(covariances), most, len(allowed)))
     chosen: list[int] = []
     while len(chosen) < most:

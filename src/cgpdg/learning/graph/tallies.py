@@ -81,7 +81,8 @@ def grams(rows: CompleteRows, place: Place, groups: Ints, n_groups: int) -> Floa
 
 def scatters(products: Floats) -> tuple[Moments, Floats]:
     """From `grams`: each group's moments, and the covariance within groups."""
-    counts, totals = products[:, 0, 0], products[:, 0, 1:]
+    counts = products[:, 0, 0]
+    totals = products[:, 0, 1:]
     moments = Moments.about(counts, np.zeros_like(totals), totals, products[:, 1:, 1:])
     return moments, moments.scatter.sum(axis=0) / max(counts.sum() - len(counts), counts.sum() / 2)
 
@@ -115,7 +116,9 @@ def with_regressors(rows: CompleteRows, place: Place, products: Floats) -> Place
 
 def block_table(rows: CompleteRows, place: Place, products: Floats, within: Floats) -> tuple[Floats, Scoring]:
     """A block's statistics, from `grams` and the covariance that its imaginary rows have."""
-    columns, priors, spreads = [], [], []
+    columns = []
+    priors = []
+    spreads = []
     for j, regressors in enumerate(place.regressors):
         family = np.array([-1, *regressors, j]) + 1
         columns.append(products[:, family[:, None], family].reshape(len(products), -1))

@@ -1,4 +1,4 @@
-"""FamilyScores of sets of discrete variables, from tables that cross a set with every other variable at once.
+"""Scores of sets of discrete variables, from tables that cross a set with every other variable at once.
 
 A set is an integer with a bit for each member. Each variable is recoded so that its commonest state is 0, and
 state 0 is never counted: it is what the other states leave of a total. So a set's table needs only the rows in
@@ -50,8 +50,11 @@ class Contingency:
     """
 
     def __init__(self, codes: Ints, sizes: Ints, scale: float, imaginary: float) -> None:
-        self._scale, self._imaginary, self._n_rows = scale, imaginary, codes.shape[1]
-        self._sizes, self._width = sizes.tolist(), int(1 + (sizes - 1).sum())
+        self._scale = scale
+        self._imaginary = imaginary
+        self._n_rows = codes.shape[1]
+        self._sizes = sizes.tolist()
+        self._width = int(1 + (sizes - 1).sum())
         n_words = -(-(self._width - 1) // 16)
         self._is_marked = 8 * n_words * self._n_rows < memory_limit() / 4
         marks = np.zeros((self._n_rows + 1, n_words * self._is_marked), np.uint64)
@@ -73,7 +76,8 @@ class Contingency:
             if math.prod([self._sizes[v] for v in axes]) * self._width > _LARGEST_TABLE or not self._is_marked:
                 terms = self._sparse_terms(axes)
             else:
-                table, terms = self._table(variables, axes), np.zeros(len(self._sizes) + 1)
+                table = self._table(variables, axes)
+                terms = np.zeros(len(self._sizes) + 1)
                 weighing = self._n_log_n, self._scale, self._imaginary
                 _add_terms(table, np.array(axes, np.int64), self._rows.sizes, *weighing, terms)
             self._terms[variables] = terms
@@ -88,14 +92,16 @@ class Contingency:
             alone = self._table(1 << axes[0], axes[:1]) if len(axes) > 1 else table[:0]
             _count(*self._rows, rows, np.array(axes, np.int64), rest, alone, table)
             if self._n_cells > _KEPT_CELLS:
-                self._tables, self._n_cells = {}, 0
+                self._tables = {}
+                self._n_cells = 0
             self._tables[variables] = table
             self._n_cells += table.size
         return table
 
     def _sparse_terms(self, axes: list[int]) -> Floats:
         """`terms` by sorting, for a set whose table would be mostly empty."""
-        codes, sizes = self._rows.codes, self._sizes
+        codes = self._rows.codes
+        sizes = self._sizes
 
         def refined(cells: Ints, *variables: int) -> Ints:
             for v in variables:
@@ -108,7 +114,8 @@ class Contingency:
             return float((gammaln(counts + alpha) - gammaln(alpha) if alpha else xlogy(counts, counts)).sum())
 
         none = np.zeros(codes.shape[1], np.int64)
-        own, terms = refined(none, *axes), np.empty(len(sizes) + 1)
+        own = refined(none, *axes)
+        terms = np.empty(len(sizes) + 1)
         for v in range(len(sizes)):
             rest = [other for other in axes if other != v]
             terms[v] = term(refined(none, *rest), rest) if v in axes else term(refined(own, v), [*axes, v])
@@ -118,10 +125,13 @@ class Contingency:
 
 @kernel
 def _recode(codes: Ints, rows: Recoded, marks: Ints) -> None:
-    first, half = 0, marks.shape[1]
+    first = 0
+    half = marks.shape[1]
     for v in range(len(codes)):
         checkpoint()
-        own, recoded, commonest = codes[v], rows.codes[v], _commonest(codes[v], rows.sizes[v])
+        own = codes[v]
+        recoded = rows.codes[v]
+        commonest = _commonest(codes[v], rows.sizes[v])
         for row in range(len(own)):
             recoded[row] = 0 if own[row] == commonest else own[row] + (own[row] < commonest)
         for row in range(len(own) if half and rows.sizes[v] > 1 else 0):
@@ -152,11 +162,14 @@ def _count(
     cells = np.zeros(len(chosen), np.uint32)
     for v in axes[1:]:
         checkpoint()
-        column, size = codes[v], np.uint32(sizes[v])
+        column = codes[v]
+        size = np.uint32(sizes[v])
         for i in range(len(chosen)):
             cells[i] = cells[i] * size + column[chosen[i]]
     # The busiest configuration of the rest is left out too, and is what the others leave of `alone`.
-    busiest, kept, n_kept = _commonest(cells, len(rest)) if len(alone) else -1, np.empty_like(chosen), np.uint64(0)
+    busiest = _commonest(cells, len(rest)) if len(alone) else -1
+    kept = np.empty_like(chosen)
+    n_kept = np.uint64(0)
     for i in range(len(chosen)):
         cell = cells[i]
         cells[n_kept], kept[n_kept] = cell, chosen[i]
@@ -166,11 +179,13 @@ def _count(
         for i in range(len(chosen)):
             cells[i] += len(rest) * (codes[v, chosen[i]] if sizes[v] > 2 else 1)
     # Sort the rows by cell, with each cell's run filled up to whole tiles.
-    places, end = np.zeros(len(table), np.uint32), 0
+    places = np.zeros(len(table), np.uint32)
+    end = 0
     for cell in cells:
         places[cell] += 1
     for cell in range(len(table)):
-        table[cell, 0], places[cell] = places[cell], end
+        table[cell, 0] = places[cell]
+        places[cell] = end
         end += table[cell, 0] + -table[cell, 0] % _TILE
     by_cell = np.full(end, len(marks) - 1, np.uint32)
     for i in range(len(chosen)):
@@ -234,14 +249,17 @@ def _add_terms(
         terms[-1] += _term(table[cell, 0], n_log_n, scale, alpha)
         column = np.uint64(1)
         for v in range(len(sizes)):
-            common, term = table[cell, 0], 0.0
+            common = table[cell, 0]
+            term = 0.0
             for _ in range(sizes[v] - 1):
                 term += _term(table[cell, column], n_log_n, scale, alphas[v])
-                common, column = common - table[cell, column], column + np.uint64(1)
+                common = common - table[cell, column]
+                column = column + np.uint64(1)
             terms[v] += term + _term(common, n_log_n, scale, alphas[v])
     stride = len(table)
     for v in axes:
-        terms[v], stride = 0.0, stride // sizes[v]
+        terms[v] = 0.0
+        stride = stride // sizes[v]
         for outer in range(0, len(table), stride * sizes[v]):
             for cell in range(outer, outer + stride):
                 count = 0

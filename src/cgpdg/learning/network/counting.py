@@ -36,8 +36,11 @@ def moments(
     codes: Ints, discrete: Sequence[int], shape: Sequence[int], values: Floats, measured: Sequence[int], weights: Floats
 ) -> Moments:
     """The moments of some rows of `values`, for each configuration of some rows of `codes`."""
-    size, width = math.prod(shape), len(measured)
-    count, centres, sums = np.zeros(size), np.zeros((size, width)), np.zeros((size, width))
+    size = math.prod(shape)
+    width = len(measured)
+    count = np.zeros(size)
+    centres = np.zeros((size, width))
+    sums = np.zeros((size, width))
     products = np.zeros((size, width, width))
     axes = np.array(discrete, np.int64), np.array(shape, np.int64)
     _add_moments(codes, *axes, values, np.array(measured, np.int64), weights, count, centres, sums, products)
@@ -64,7 +67,8 @@ def _locate(codes: Ints, columns: Ints, sizes: Ints, start: int, cells: Ints) ->
     for i in range(len(cells)):
         cells[i] = 0
     for axis in range(len(columns)):
-        column, size = codes[columns[axis], start:], np.int32(sizes[axis])
+        column = codes[columns[axis], start:]
+        size = np.int32(sizes[axis])
         for i in range(len(cells)):
             cells[i] = np.int32(cells[i] * size + column[i]) | np.int32(cells[i] | column[i]) >> 31
 
@@ -74,15 +78,19 @@ def _locate_jointly(codes: Ints, first: Ints, columns: Ints, sizes: Ints, start:
     """Each row's cell in the joint table of some families, in one pass for each axis. It fails if there is a gap."""
     for i in range(len(cells)):
         cells[i] = 0
-    unit, signs = 1, np.int32(0)
+    unit = 1
+    signs = np.int32(0)
     for f in range(len(first) - 2, -1, -1):
-        stride, placed = unit, np.int32(unit)
+        stride = unit
+        placed = np.int32(unit)
         for axis in range(first[f + 1] - 1, first[f] - 1, -1):
-            column, factor = codes[columns[axis], start:], np.int32(stride)
+            column = codes[columns[axis], start:]
+            factor = np.int32(stride)
             for i in range(len(cells)):
                 cells[i] += column[i] * factor + placed
                 signs = np.int32(signs | column[i])
-            stride, placed = stride * sizes[axis], np.int32(0)
+            stride = stride * sizes[axis]
+            placed = np.int32(0)
         if signs < 0:
             return False
         unit += stride
@@ -97,17 +105,22 @@ def _add_counts(
 
     Each table begins with one more cell, for the rows that it cannot place.
     """
-    tile, joint_tile, f = np.empty(_TILE, np.int32), np.empty(_TILE, np.int32), 0
+    tile = np.empty(_TILE, np.int32)
+    joint_tile = np.empty(_TILE, np.int32)
+    f = 0
     while f < len(first) - 1:
-        end, size = f + 1, offsets[f + 1] - offsets[f]
+        end = f + 1
+        size = offsets[f + 1] - offsets[f]
         while end < len(first) - 1 and size * (offsets[end + 1] - offsets[end]) <= min(_JOINT, len(weights) // 16):
-            end, size = end + 1, size * (offsets[end + 1] - offsets[end])
+            size = size * (offsets[end + 1] - offsets[end])
+            end = end + 1
         copies = 2 if size <= _JOINT else 1  # so that a run of equal rows does not wait on one counter
         joint = np.zeros(copies * size)
         for start in range(0, len(weights), _TILE):
             checkpoint()
             own = weights[start : start + _TILE]
-            cells, joint_cells = tile[: len(own)], joint_tile[: len(own)]
+            cells = tile[: len(own)]
+            joint_cells = joint_tile[: len(own)]
             if not _locate_jointly(codes, first[f : end + 1], columns, sizes, start, joint_cells):
                 joint_cells[:] = 0
                 for g in range(f, end):
@@ -143,8 +156,10 @@ def _add_moments(
     products: Floats,
 ) -> None:
     """Distances are from a configuration's first row, so that a large mean costs the variance no digits."""
-    tile, places = np.empty(_TILE, np.int32), np.zeros(len(count), np.int32)
-    met, by_cell = np.empty(_TILE + 1, np.int32), np.empty(_TILE, np.uint32)
+    tile = np.empty(_TILE, np.int32)
+    places = np.zeros(len(count), np.int32)
+    met = np.empty(_TILE + 1, np.int32)
+    by_cell = np.empty(_TILE, np.uint32)
     d = np.zeros((len(measured) + 1, _TILE + WIDTH))  # the last row has the weights
     for start in range(0, len(weights), _TILE):
         checkpoint()
@@ -157,7 +172,9 @@ def _add_moments(
                 cells[i] = cells[i] if (column[i] == column[i]) & (own[i] > 0) else -1
         begin = 0
         for cell in met[: _sort(cells, places, met, by_cell)]:
-            rows, begin, places[cell] = by_cell[begin : places[cell]], places[cell], 0
+            rows = by_cell[begin : places[cell]]
+            begin = places[cell]
+            places[cell] = 0
             for i in range(len(rows) + -len(rows) % WIDTH):
                 d[len(measured), i] = own[rows[i]] if i < len(rows) else 0.0
             for j in range(len(measured)):
@@ -189,7 +206,8 @@ def _sort(cells: Ints, places: Ints, met: Ints, by_cell: Ints) -> int:
 @step
 def _add_products(d: Floats, n_rows: int, sums: Floats, products: Floats) -> float:
     """Add Σ w d and the lower triangle of Σ w d dᵀ, and give Σ w."""
-    w, weight = len(sums), splat(0.0)
+    w = len(sums)
+    weight = splat(0.0)
     for j in range(len(sums)):
         checkpoint()
         lanes = splat(0.0)

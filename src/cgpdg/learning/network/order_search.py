@@ -29,7 +29,8 @@ class Climber:
     """Finds parents by steepest ascent, and remembers the improving steps from each set that it has met."""
 
     def __init__(self, scores: FamilyScores, constraints: Constraints) -> None:
-        self.scores, self.constraints = scores, constraints
+        self.scores = scores
+        self.constraints = constraints
         self.tolerance = 1e-10 * (scores.sample.size + 10)
         self.breadth = int(_LOOK_AHEAD / (scores.sample.n_variables**2 * (scores.sample.n_rows + 2000)))
         # A move that has lost this much is given up. Further places seldom win it back, and cost new tables.
@@ -49,7 +50,8 @@ class Climber:
 
     def look_ahead(self, child: int, choice: ParentSet, available: int) -> bool:
         """Look for better parents one step downhill: without each parent, or with one of the `breadth` best others."""
-        around, free = self.scores.around(child, choice.parents), self._free(child, choice.parents) & available
+        around = self.scores.around(child, choice.parents)
+        free = self._free(child, choice.parents) & available
         others = [v for v in (-around[:-1]).argsort(kind="stable").tolist() if free >> v & 1 and around[v] > -np.inf]
         added = [v for v in others if not choice.parents >> v & 1][: self.breadth]
         steps = [*elements(free & choice.parents), *added]
@@ -59,7 +61,8 @@ class Climber:
         return is_better
 
     def _ascend(self, child: int, parents: int, available: int) -> ParentSet:
-        known, decisive = self._steps[child], 0
+        known = self._steps[child]
+        decisive = 0
         while True:
             score, steps = known.get(parents) or self._explore(child, parents)
             for step in steps:
@@ -76,7 +79,8 @@ class Climber:
         return (rules.allowed[child] if parents.bit_count() < rules.max_parents else parents) & ~rules.required[child]
 
     def _explore(self, child: int, parents: int) -> tuple[float, list[int]]:
-        around, free = self.scores.around(child, parents), self._free(child, parents)
+        around = self.scores.around(child, parents)
+        free = self._free(child, parents)
         score = float(around[-1])
         better = (around > score + self.tolerance).nonzero()[0]
         steps = [1 << v for v in better[(-around[better]).argsort(kind="stable")].tolist() if free >> v & 1]
@@ -88,11 +92,14 @@ class VariableOrder:
     """An order, with each variable's choice among the set of those `before` it."""
 
     def __init__(self, climber: Climber, variables: Sequence[int]) -> None:
-        self.climber, self.variables = climber, list(variables)
-        self.before, self.choices = [0] * len(variables), [ParentSet(0.0, 0, 0)] * len(variables)
+        self.climber = climber
+        self.variables = list(variables)
+        self.before = [0] * len(variables)
+        self.choices = [ParentSet(0.0, 0, 0)] * len(variables)
         before = 0
         for v in variables:
-            self.before[v], self.choices[v] = before, climber.climb(v, before)
+            self.before[v] = before
+            self.choices[v] = climber.climb(v, before)
             before |= 1 << v
 
     @property
@@ -106,7 +113,9 @@ class VariableOrder:
     def copy(self) -> "VariableOrder":
         twin = object.__new__(VariableOrder)
         twin.climber = self.climber
-        twin.variables, twin.before, twin.choices = self.variables[:], self.before[:], self.choices[:]
+        twin.variables = self.variables[:]
+        twin.before = self.before[:]
+        twin.choices = self.choices[:]
         return twin
 
     def settle(self, restless: Iterable[int]) -> None:
@@ -140,7 +149,8 @@ class VariableOrder:
         return self._rearrange(start, sorted(self.variables[start:stop], key=lambda v: not moved >> v & 1))
 
     def _rearrange(self, start: int, run: list[int]) -> int:
-        before, touched = self.before[self.variables[start]], 0
+        before = self.before[self.variables[start]]
+        touched = 0
         self.variables[start : start + len(run)] = run
         for v in run:
             old = self.choices[v]
@@ -153,10 +163,16 @@ class VariableOrder:
         return touched
 
     def _best_place(self, v: int, place: int) -> int:
-        climber, choices, variables, bit = self.climber, self.choices, self.variables, 1 << v
-        best, most, barriers = place, climber.tolerance, climber.constraints.bound[v]
+        climber = self.climber
+        choices = self.choices
+        variables = self.variables
+        bit = 1 << v
+        best = place
+        most = climber.tolerance
+        barriers = climber.constraints.bound[v]
         for places in (range(place - 1, -1, -1), range(place + 1, len(choices))):
-            own, gain = choices[v], 0.0
+            own = choices[v]
+            gain = 0.0
             matter = own.decisive | barriers
             for at in places:
                 other = variables[at]
@@ -166,7 +182,9 @@ class VariableOrder:
                     break
                 if own.decisive >> other & 1:
                     new = climber.climb(v, self.before[other] | (at > place) << other)
-                    own, gain, matter = new, gain + new.score - own.score, new.decisive | barriers
+                    matter = new.decisive | barriers
+                    gain = gain + new.score - own.score
+                    own = new
                 if choices[other].decisive & bit:
                     gain += climber.climb(other, self.before[other] ^ bit).score - choices[other].score
                 if gain > most:

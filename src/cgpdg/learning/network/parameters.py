@@ -137,8 +137,8 @@ class Problem:
         problem = cls(dag, variables, inner_source(seen, visible), prior, given, tied=copies)
         problem.seen = seen
         shown = {family.owner for family in problem.families if family.child not in problem._hidden}
-        if surprises := [f.child for f in problem.families if f.child in visible and f.owner not in shown]:
-            notify(Notice(f"No row shows {listing(surprises)}, so each was fitted as a hidden variable."))
+        if absent := [f.child for f in problem.families if f.child in visible and f.owner not in shown]:
+            notify(Notice(f"No row shows {listing(absent)}, so each was fitted as a hidden variable."))
         return problem
 
     def fit(self, em: EM, rng: np.random.Generator, restarts: int = 1) -> Network:

@@ -24,7 +24,8 @@ class OnSeenRows:
     """Each test on the rows that show all of its variables."""
 
     def __init__(self, sample: SearchRows) -> None:
-        self.sample, self.seen = sample, np.vstack([sample.codes >= 0, ~np.isnan(sample.values)])
+        self.sample = sample
+        self.seen = np.vstack([sample.codes >= 0, ~np.isnan(sample.values)])
         self._complete = set(np.flatnonzero(self.seen.all(axis=1)).tolist())
         self._showing = lru_cache(16)(self._test_on)
 
@@ -36,7 +37,8 @@ class OnSeenRows:
         return test(places[x], places[y], [places[v] for v in given])
 
     def _test_on(self, gapped: frozenset[int]) -> tuple[dict[int, int], "LikelihoodRatio | None"]:
-        variables, rows = sorted(self._complete | gapped), np.flatnonzero(self.seen[list(gapped)].all(axis=0))
+        variables = sorted(self._complete | gapped)
+        rows = np.flatnonzero(self.seen[list(gapped)].all(axis=0))
         test = LikelihoodRatio(self.sample.select(variables).take(rows)) if len(rows) else None
         return {v: place for place, v in enumerate(variables)}, test
 
@@ -45,10 +47,12 @@ class LikelihoodRatio:
     """The G² test and its conditional Gaussian form, on complete rows."""
 
     def __init__(self, sample: SearchRows) -> None:
-        self.sample, self._around = sample, lru_cache(1 << 14)(FamilyScores(sample).around)
+        self.sample = sample
+        self._around = lru_cache(1 << 14)(FamilyScores(sample).around)
 
     def __call__(self, x: int, y: int, given: Sequence[int]) -> float | None:
-        n_discrete, condition = len(self.sample.sizes), sum(1 << v for v in given)
+        n_discrete = len(self.sample.sizes)
+        condition = sum(1 << v for v in given)
         if x >= n_discrete or y >= n_discrete:
             ratio = self._gain(x, condition, y) if x >= n_discrete else self._gain(y, condition, x)
         else:
@@ -65,7 +69,8 @@ class LikelihoodRatio:
 
     def _gain(self, child: int, parents: int, new: int) -> Floats:
         """What a new parent adds to the log likelihood, and to the number of parameters."""
-        around, count = self._around(child, parents), self.sample.n_parameters
+        around = self._around(child, parents)
+        count = self.sample.n_parameters
         gain = around[new] - around[-1] if around[new] > -np.inf else np.nan
         return np.array([gain, count(child, parents | 1 << new) - count(child, parents)])
 
@@ -74,7 +79,8 @@ def pc_stable(test: Test, constraints: Constraints, significance: float, max_giv
     """Each variable's parents, surest first, in one DAG of the class that the tests point to."""
     neighbours, separators, p_values = _skeleton(test, constraints, significance, max_given)
     children: dict[str, list[str]] = {name: [] for name in constraints.names}
-    names, allowed = constraints.names, constraints.allowed
+    names = constraints.names
+    allowed = constraints.allowed
     edges = {(x, y) for x, near in enumerate(neighbours) for y in near if x < y}
 
     def can_point(parent: int, child: int) -> bool:
@@ -128,7 +134,8 @@ def _skeleton(
     test: Test, constraints: Constraints, significance: float, max_given: int
 ) -> tuple[list[set[int]], dict[tuple[int, int], tuple[int, ...]], dict[tuple[int, int], float]]:
     """The neighbours that no test separates, and each pair's best separator and highest p-value."""
-    allowed, required = constraints.allowed, constraints.required
+    allowed = constraints.allowed
+    required = constraints.required
     everyone = range(len(allowed))
     neighbours = [{y for y in everyone if (allowed[x] >> y | allowed[y] >> x) & 1} for x in everyone]
     separators: dict[tuple[int, int], tuple[int, ...]] = {}

@@ -45,10 +45,10 @@ class SearchRows:
         """Coded rows, with the variables numbered in the order of `variables`, which has the discrete ones first."""
         sizes = np.array([len(v.states) for v in variables.values() if isinstance(v, Discrete)], np.int64)
         supports = [v for v in variables.values() if isinstance(v, Continuous)]
-        values, stds = (
-            coded.values[[coded.continuous[name] for name in variables if name in coded.continuous], : coded.n_rows],
-            np.ones(len(supports)),
-        )
+        values = coded.values[
+            [coded.continuous[name] for name in variables if name in coded.continuous], : coded.n_rows
+        ]
+        stds = np.ones(len(supports))
         for i, column in enumerate(values):
             if (seen := column[~np.isnan(column)]).size:
                 stds[i] = seen.std() or 1.0
@@ -99,8 +99,12 @@ class FamilyScores:
     """
 
     def __init__(self, sample: SearchRows, penalty: float = 0.0, imaginary: float = 0.0, arc_cost: float = 0.0) -> None:
-        self.sample, self.penalty, self.imaginary, self.arc_cost = sample, penalty, imaginary, arc_cost
-        self.n_discrete, self._sizes = len(sample.sizes), sample.sizes.tolist()
+        self.sample = sample
+        self.penalty = penalty
+        self.imaginary = imaginary
+        self.arc_cost = arc_cost
+        self.n_discrete = len(sample.sizes)
+        self._sizes = sample.sizes.tolist()
         self._tables = Contingency(sample.codes, sample.sizes, sample.scale, imaginary)
         # A marginal likelihood charges nothing for a configuration that no row shows, so a table needs a bound.
         self._most = float(min(max(sample.size, 1000), _MOST_PARAMETERS) if imaginary else _MOST_PARAMETERS)
@@ -143,9 +147,13 @@ class FamilyScores:
         return float(sum(plain.around(*family)[-1] - self.around(*family)[-1] for family in enumerate(parents)))
 
     def _around_regression(self, child: int, parents: int, scores: Floats) -> None:
-        sample, n_discrete, bayesian = self.sample, self.n_discrete, self.imaginary > 0
-        discrete, family = parents % (1 << n_discrete), np.array([*elements(parents >> n_discrete), child])
-        everyone, floor = tuple(range(len(sample.values))), sample.floors[child]
+        sample = self.sample
+        n_discrete = self.n_discrete
+        bayesian = self.imaginary > 0
+        discrete = parents % (1 << n_discrete)
+        family = np.array([*elements(parents >> n_discrete), child])
+        everyone = tuple(range(len(sample.values)))
+        floor = sample.floors[child]
         size = math.prod([self._sizes[v] for v in elements(discrete)])
         for v in range(n_discrete):
             toggled = size // self._sizes[v] if discrete >> v & 1 else size * self._sizes[v]
@@ -162,13 +170,15 @@ class FamilyScores:
         is_small = size * len(everyone) ** 2 <= (_MOST_MOMENTS if discrete else _MOST_AT_ONCE**2)
         for group in [everyone] if is_small else [tuple(sorted({v, *family.tolist()})) for v in everyone]:
             found = self._scatters(discrete) if is_small else self._moments(discrete, group)
-            around, places = np.empty(len(group) + 1), family if is_small else np.searchsorted(group, family)
+            around = np.empty(len(group) + 1)
+            places = family if is_small else np.searchsorted(group, family)
             _regression_scores(found.count, found.mean, found.scatter, places, floor, self.penalty, bayesian, around)
             scores[n_discrete:][slice(None) if is_small else [*group, -1]] = around
         scores -= sample.size * math.log(sample.stds[child])
 
     def _moments(self, discrete: int, measured: Sequence[int]) -> Moments:
-        axes, sample = [*elements(discrete)], self.sample
+        axes = [*elements(discrete)]
+        sample = self.sample
         return moments(sample.codes, axes, sample.sizes[axes].tolist(), sample.values, measured, self._row_weights)
 
 
@@ -202,10 +212,12 @@ def _regression_scores(
     toggled = np.empty(len(family) + 1, np.int64)
     for v in range(len(out)):
         checkpoint()
-        toggled[0], size = v, 1
+        toggled[0] = v
+        size = 1
         for other in family:
             if other != v or other == family[-1]:
-                toggled[size], size = other, size + 1
+                toggled[size] = other
+                size = size + 1
         is_new = size > len(family) and v != family[-1] and v < len(out) - 1
         out[v] = _regression_score(count, mean, scatter, toggled[1 - is_new : size], floor, penalty, bayesian)
 
@@ -215,7 +227,8 @@ def _regression_score(
     count: Floats, mean: Floats, scatter: Floats, family: Ints, floor: float, penalty: float, bayesian: bool
 ) -> float:
     """The penalised log likelihood, or the log marginal likelihood, of the family's last variable given the others."""
-    size, total = len(family), -penalty * len(count) * (len(family) + 1)
+    size = len(family)
+    total = -penalty * len(count) * (len(family) + 1)
     matrix = np.empty((size, size))
     for c in range(len(count)):
         checkpoint()

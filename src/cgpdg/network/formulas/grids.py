@@ -11,7 +11,9 @@ from cgpdg.network.formulas.pieces import NONE, distinct
 
 SECTIONS = 12  # a grid at the level L has about L times as many cells
 TAPER = 3.5  # cells are about even in the normal score up to this, and then thin out
-_BY_SCORE, _BY_SLOPE, _AS_BEFORE = 0.6, 0.25, 0.15  # the shares of the cells that each reason places
+_BY_SCORE = 0.6  # the shares of the cells that each reason places
+_BY_SLOPE = 0.25
+_AS_BEFORE = 0.15
 _NEAR_FOCI = 0.7  # for each of those
 _NEGLIGIBLE_TAIL = 1e-15
 _NEGLIGIBLE_CELLS = 1e-12  # of all of them together, beside the points

@@ -234,7 +234,8 @@ class _FormulaSolver(Solver):
         gaps = np.array(
             [np.isnan(coded.column(name)[rows]) if name in coded.continuous else rows >= 0 for name in self._inputs]
         )
-        patterns, groups = gaps.reshape(-1, len(rows))[:, :1], [rows]
+        patterns = gaps.reshape(-1, len(rows))[:, :1]
+        groups = [rows]
         if len(gaps) and (gaps != patterns).any():
             patterns, kinds, counts = np.unique(gaps, axis=1, return_inverse=True, return_counts=True)
             groups = np.split(rows[kinds.ravel().argsort(kind="stable")], counts.cumsum()[:-1])

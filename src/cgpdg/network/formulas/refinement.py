@@ -105,7 +105,10 @@ class Refinement:
                 grids = {name: grid for name, (grid, _) in adapted.items()}
                 moves += 1
                 rank += 2 * (rank == 0 and network.work < _LIGHT_WORK)
-                passes, plain, extrapolated, changes = [], [], [], []
+                passes = []
+                plain = []
+                extrapolated = []
+                changes = []
                 continue
             passes.append(_Pass(level, log_total, posteriors))
             plain.append(self._answers(log_total, posteriors))

@@ -34,7 +34,8 @@ class Orientation:
 
     def compels(self, a: str, b: str) -> bool:
         """Whether one of Meek's rules turns a - b into a -> b."""
-        adjacent, parents = self.adjacent, self.parents
+        adjacent = self.adjacent
+        parents = self.parents
         between = self.undirected[a] & parents[b]
         return (
             not parents[a] <= adjacent[b]

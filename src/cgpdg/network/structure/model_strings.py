@@ -12,7 +12,8 @@ _FAMILY = re.compile(rf"\[({_NAME})(?:\|({_NAME}(?::{_NAME})*))?\]\s*")
 def parse(text: str) -> dict[str, list[str]]:
     """Each node's parents. Spaces around names are ignored."""
     families: dict[str, list[str]] = {}
-    text, at = str(text).strip(), 0
+    text = str(text).strip()
+    at = 0
     while at < len(text):
         if not (match := _FAMILY.match(text, at)) or not match[1].strip():
             raise ModelError(
@@ -21,7 +22,8 @@ def parse(text: str) -> dict[str, list[str]]:
             )
         if (node := match[1].strip()) in families:
             raise ModelError(f"The model string lists {node!r} twice. Give all its parents in one bracket.")
-        families[node], at = [parent.strip() for parent in match[2].split(":")] if match[2] else [], match.end()
+        families[node] = [parent.strip() for parent in match[2].split(":")] if match[2] else []
+        at = match.end()
     for node, parents in families.items():
         for parent in (parent for parent in parents if parent not in families):
             raise ModelError(f"{unknown(parent, 'node', families, f'The parents of {node!r}')} Give each its bracket.")

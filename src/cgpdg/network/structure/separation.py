@@ -10,14 +10,16 @@ from cgpdg.engine.ball import DOWN, SEEN, bounce
 from cgpdg.network.structure.statements import Independence, Names, Trail, as_names, disjoint
 from cgpdg.network.structure.walks import reached
 
-_NO_MARKS, _NO_TRAIL = np.empty(0, np.uint8), np.empty(0, np.int32)
+_NO_MARKS = np.empty(0, np.uint8)
+_NO_TRAIL = np.empty(0, np.int32)
 
 
 class Separation:
     """A DAG as Bayes ball reads it. Each roll takes time linear in the nodes and arcs."""
 
     def __init__(self, parents: Mapping[str, Sequence[str]], children: Mapping[str, Sequence[str]]) -> None:
-        self._parents, self._names = parents, list(parents)
+        self._parents = parents
+        self._names = list(parents)
         self._ids = {name: i for i, name in enumerate(parents)}
         runs = [run for name in parents for run in (parents[name], children[name])]
         self._first = starts(map(len, runs))
@@ -32,7 +34,8 @@ class Separation:
         room = np.empty(len(self._names), np.int32)
         length = self._roll(as_names(xs), as_names(ys), as_names(given), trail=room)
         states = room[:length][::-1].tolist()
-        nodes, forward = (self._names[s >> 1] for s in states), (s & 1 == DOWN for s in states[1:])
+        nodes = (self._names[s >> 1] for s in states)
+        forward = (s & 1 == DOWN for s in states[1:])
         return Trail(tuple(nodes), tuple(forward)) if length else None
 
     def requisite(self, xs: Sequence[str], given: Sequence[str]) -> list[str]:

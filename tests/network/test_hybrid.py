@@ -373,6 +373,11 @@ def test_a_second_explanation_in_the_long_tail_of_an_uncertain_rate(unit):
     assert_allclose(net.query({"Reading": 100 * unit})["Scale"].probabilities, weights / weights.sum(), atol=1e-3)
 
 
+def test_an_exact_reading_far_from_a_large_rate_is_possible():
+    net = Network({"Count": Poisson(10_000), "Reading": Gaussian(0, 0, {"Count": 1}, ["Count"])})
+    assert net.query({"Reading": 11_000}).log_evidence == pytest.approx(stats.poisson.logpmf(11_000, 10_000))
+
+
 def test_rows_that_each_lack_another_count():
     counts = dict.fromkeys("ABCDEF", Poisson(3))
     net = Network(counts | {"Total": Gaussian(0, 0, dict.fromkeys(counts, 1), list(counts))})

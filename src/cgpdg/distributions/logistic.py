@@ -10,7 +10,7 @@ from cgpdg.core.arrays import Array, Floats, Ints, frozen
 from cgpdg.core.variables import Discrete, State
 from cgpdg.distributions.categorical import states_at
 from cgpdg.distributions.checks import Parents, finite, regressor_weights, with_parent_axes
-from cgpdg.distributions.linear import GeneralisedLinear, by_configuration, stacked
+from cgpdg.distributions.generalised_linear import GeneralisedLinear, by_configuration, stacked
 from cgpdg.distributions.potentials import ChosenState, Potential, softmax
 from cgpdg.distributions.scoring import Coefficients, Rows, RowTerms, ScoringEstimator, state_shares
 

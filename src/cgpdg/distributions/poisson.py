@@ -12,7 +12,7 @@ from cgpdg.core.errors import ModelError
 from cgpdg.core.variables import Continuous
 from cgpdg.distributions.categorical import TRACE
 from cgpdg.distributions.checks import LARGEST, Parents, finite, regressor_weights, with_parent_axes
-from cgpdg.distributions.linear import GeneralisedLinear, by_configuration, stacked
+from cgpdg.distributions.generalised_linear import GeneralisedLinear, by_configuration, stacked
 from cgpdg.distributions.potentials import CountRange, Potential
 from cgpdg.distributions.scoring import Coefficients, Rows, RowTerms, ScoringEstimator
 

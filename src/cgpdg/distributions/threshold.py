@@ -11,7 +11,7 @@ from cgpdg.core.arrays import Array, Floats, Ints, frozen
 from cgpdg.core.errors import ModelError
 from cgpdg.core.variables import Discrete, State
 from cgpdg.distributions.checks import Parents, deviations, finite, regressor_weights, row_of, with_parent_axes
-from cgpdg.distributions.linear import GeneralisedLinear, by_configuration, stacked
+from cgpdg.distributions.generalised_linear import GeneralisedLinear, by_configuration, stacked
 from cgpdg.distributions.potentials import Interval, Potential
 from cgpdg.distributions.scoring import Coefficients, Rows, RowTerms, ScoringEstimator, state_shares
 from cgpdg.distributions.truncation import Truncated

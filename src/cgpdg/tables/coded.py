@@ -147,7 +147,8 @@ class Coded:
         def kept(rows: dict[str, int], cells: Array, new: Sequence[str], blank: float) -> tuple[dict[str, int], Array]:
             old = {name: row for name, row in rows.items() if name in names}
             picked = np.empty((len(old) + len(new), cells.shape[1]), cells.dtype)
-            picked[: len(old)] = cells[list(old.values())]
+            for row, source in enumerate(old.values()):
+                picked[row] = cells[source]
             picked[len(old) :] = blank
             return {name: row for row, name in enumerate([*old, *new])}, picked
 

@@ -12,7 +12,7 @@ from cgpdg.core.arrays import Array, Floats
 from cgpdg.distributions.potentials import CountRange, Interval
 from cgpdg.inference.blend import CountLaw, SampledLaw, searched_quantile
 from cgpdg.inference.components import Components
-from cgpdg.inference.integration.terms import DEPENDENT, Affine, Tilt, lengths, times
+from cgpdg.inference.integration.shocks import DEPENDENT, Affine, Tilt, lengths, times
 from cgpdg.inference.integration.tilted import Tilted
 from cgpdg.inference.marginal import Marginal
 from cgpdg.inference.quadrature import Law

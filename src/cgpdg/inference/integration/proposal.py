@@ -9,7 +9,7 @@ from scipy import special
 
 from cgpdg.core.arrays import Array, Floats
 from cgpdg.distributions.potentials import Interval
-from cgpdg.inference.integration.terms import DEPENDENT, Affine, Tilt, lengths, times
+from cgpdg.inference.integration.shocks import DEPENDENT, Affine, Tilt, lengths, times
 
 _MOST_STEPS = 200  # Newton's method gains about 1 a step on the log of a Poisson's mean that is far too high
 _MOST_HALVINGS = 60

@@ -12,7 +12,7 @@ from cgpdg.distributions.potentials import Interval
 from cgpdg.distributions.truncation import Truncated, standardised
 from cgpdg.inference.integration.lattice import SIZES, n_points, replicates
 from cgpdg.inference.integration.proposal import Proposal
-from cgpdg.inference.integration.terms import DEPENDENT, Affine, Tilt, lengths, times
+from cgpdg.inference.integration.shocks import DEPENDENT, Affine, Tilt, lengths, times
 
 _SHARP = 0.1  # an interval with less noise, beside the std of its predictor, is a bound on their sum
 _STANDARD_ERRORS = 3.0  # in an error, which then bounds the true one about 99 times in 100

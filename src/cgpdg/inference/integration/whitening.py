@@ -11,7 +11,7 @@ from cgpdg.engine import run
 from cgpdg.engine.circuit import Circuit
 from cgpdg.engine.layout import WIDTH, Cells
 from cgpdg.inference.integration.marginals import LEAST_AIM, linear_marginal
-from cgpdg.inference.integration.terms import DEPENDENT, Affine, Tilt, times
+from cgpdg.inference.integration.shocks import DEPENDENT, Affine, Tilt, times
 from cgpdg.inference.integration.tilted import Tilted
 from cgpdg.inference.marginal import Marginal
 

@@ -25,7 +25,7 @@ from cgpdg.learning.network.families import Family, Parameters
 from cgpdg.learning.network.first_pass import FirstPass
 from cgpdg.learning.network.nodes import Hidden, flags_in, hidden_variables, of_dag, of_network, with_atoms
 from cgpdg.learning.network.noisy import SpelledOut
-from cgpdg.learning.network.pointwise import Distributions, PointwiseFit, as_roots, pointwise_nodes
+from cgpdg.learning.network.pointwise_fit import Distributions, PointwiseFit, as_roots, pointwise_nodes
 from cgpdg.learning.preparation.inner_rows import inner_source, rescored
 from cgpdg.network.bayesian import Network
 from cgpdg.network.structure.dag import DAG

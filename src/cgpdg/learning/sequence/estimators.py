@@ -14,7 +14,7 @@ from cgpdg.distributions import Categorical, Gaussian, NoisyMax, Poisson
 from cgpdg.distributions.categorical import TableEstimator, uniform
 from cgpdg.distributions.gaussian import RegressionEstimator
 from cgpdg.distributions.gaussian_algebra import Moments
-from cgpdg.distributions.linear import GeneralisedLinear
+from cgpdg.distributions.generalised_linear import GeneralisedLinear
 from cgpdg.learning.estimation.fitter import Estimators
 from cgpdg.learning.estimation.priors import Pooling, Prior
 from cgpdg.learning.estimation.sharing import SharedRegression

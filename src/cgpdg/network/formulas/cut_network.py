@@ -12,8 +12,8 @@ from cgpdg.core.variables import Discrete
 from cgpdg.inference.runner import Runner
 from cgpdg.network.compile.compiler import Compiler, Plan
 from cgpdg.network.compile.factors import Factor, Factors
-from cgpdg.network.formulas.computed import ComputedTable
-from cgpdg.network.formulas.drawn import DrawnTable
+from cgpdg.network.formulas.computed_table import ComputedTable
+from cgpdg.network.formulas.drawn_table import DrawnTable
 from cgpdg.network.formulas.first_grids import FirstGrids
 from cgpdg.network.formulas.grids import SECTIONS, Grid
 from cgpdg.network.formulas.histograms import Histogram

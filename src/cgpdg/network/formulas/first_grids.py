@@ -9,7 +9,7 @@ from scipy import special
 from cgpdg.core.arrays import Floats
 from cgpdg.distributions.expressions.tree import Call, Expression, Number, names_in, substituted, walk
 from cgpdg.network.formulas.breaks import bends, solutions, turns
-from cgpdg.network.formulas.computed import ComputedTable
+from cgpdg.network.formulas.computed_table import ComputedTable
 from cgpdg.network.formulas.grids import TAPER, Grid, normal_scores
 from cgpdg.network.formulas.pieces import NONE, Pieces, distinct
 from cgpdg.network.formulas.steps import Program, Step

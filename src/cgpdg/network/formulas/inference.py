@@ -22,8 +22,8 @@ from cgpdg.inference.marginal import Marginal
 from cgpdg.inference.quadrature import Law
 from cgpdg.inference.solver import NothingPossible, Solver
 from cgpdg.inference.stand_ins import StandIn
-from cgpdg.network.formulas.cases import IntegratedCase
 from cgpdg.network.formulas.formula_states import FormulaStates
+from cgpdg.network.formulas.integrated_case import IntegratedCase
 from cgpdg.network.formulas.refinement import Found
 from cgpdg.network.formulas.rewriting import cuts_pieces, piece_states, rewritten
 from cgpdg.network.sampling import draw_forward

@@ -1,9 +1,8 @@
 """Splitting formulas into steps that read at most two wide variables, since a table has an axis for each."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import islice
-from typing import Any, TypeGuard
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,13 +20,22 @@ from cgpdg.distributions.expressions.tree import (
     draws_in,
     names_in,
     substituted,
-    walk,
 )
 from cgpdg.engine.layout import MISSING
 from cgpdg.network.compile.factors import Factors
 from cgpdg.network.formulas.adapters import as_formula
-from cgpdg.network.formulas.solving import ratio_of_draws, with_solutions
+from cgpdg.network.formulas.forms import (
+    BENDS,
+    TRUTHS,
+    can_fail,
+    is_choice,
+    is_short,
+    is_smooth,
+    is_truth,
+    with_noise_outermost,
+)
 from cgpdg.network.formulas.steps import ALWAYS, Program, Step
+from cgpdg.network.formulas.substitution import ratio_of_draws, with_solutions
 from cgpdg.tables.coded import Coded
 
 Guard = tuple[Expression, ...]
@@ -36,11 +44,7 @@ Guard = tuple[Expression, ...]
 _ZERO = Number(0.0)
 _FEW = 16  # values
 _MOST_CONFIGURATIONS = (4096, 64, 8, 4)  # of a step's other inputs, by how many wide ones it has
-_LARGEST_MEANING = 200  # parts; a longer chain of functions gets a variable of its own
 _ASSOCIATIVE = ("Sum", "Max", "Min", "And", "Or", "Xor")
-_TRUTHS = (*COMPARISONS, "And", "Or", "Xor", "Not")
-_BENDS = ("Max", "Min", "Abs", "Sign", "And", "Or", "Xor", "Not")  # each needs arguments that breaks can follow
-_TOTAL = (*_TRUTHS, *_BENDS, "Sum", "Negative", "*", "If", "Exp", "Sin", "Cos", "Atan", "Tanh")  # always have a value
 _POINTS = {"Normal": (1, None), "Lognormal": (1, None), "Uniform": (0, 1), "Triangular": (0, 2)}  # equal, or 0
 
 
@@ -103,7 +107,7 @@ class _Splitter:
             program.seen[name] = value
             program.n_numbers += 1
             self._define(name, steps)
-        elif len(steps) == 1 and not steps[0].law and len(steps[0].inputs) < 2 and _is_short(*steps[0].arguments):
+        elif len(steps) == 1 and not steps[0].law and len(steps[0].inputs) < 2 and is_short(*steps[0].arguments):
             meaning = steps[0].arguments[0]
         else:
             self._define(name, steps)
@@ -128,10 +132,10 @@ class _Splitter:
 
     def _steps(self, expression: Expression, guard: Guard, outer: Guard = (), *, is_seen: bool = False) -> list[Step]:
         """Those of a variable that is this formula. They cover the `guard`, and matter only in the `outer` one."""
-        expression = _with_noise_outermost(expression)
+        expression = with_noise_outermost(expression)
         if isinstance(expression, Draw):
             return self._draw_steps(expression, guard, outer, is_seen)
-        if _is_choice(expression) and draws_in(expression):
+        if is_choice(expression) and draws_in(expression):
             cases = self._cases(expression, outer + guard)
             return [s for case, part in cases for s in self._steps(part, guard + case, outer, is_seen=is_seen)]
         return [Step(self._condition(guard), None, (self._lower(expression, outer + guard),))]
@@ -164,7 +168,7 @@ class _Splitter:
         subject, *keys = (self._lower(selector, guard) for selector in selectors(choice))
         options = list(branches(choice))
         if choice.function == "If":
-            truth = subject if _is_truth(subject) else self._call("<>", (subject, _ZERO), guard)
+            truth = subject if is_truth(subject) else self._call("<>", (subject, _ZERO), guard)
             truth = self._condition((truth,))
             conditions = [truth, self._call("Not", [truth], guard)]
         else:
@@ -185,7 +189,7 @@ class _Splitter:
         """The same value with no draws, from few enough variables for one step."""
         if isinstance(expression, Name):
             return self._meanings.get(expression.name, expression)
-        if isinstance(expression, Draw) or (_is_choice(expression) and draws_in(expression)):
+        if isinstance(expression, Draw) or (is_choice(expression) and draws_in(expression)):
             return self._variable(expression, guard)
         if not isinstance(expression, Call):
             return expression
@@ -196,7 +200,7 @@ class _Splitter:
         if len(self._wide(*reach)) <= 1 and self._fits(reach, 1):
             return self._folded(substituted(expression, self._meanings))
         deciding = self._reach(*selectors(expression))
-        if not self._wide(*deciding) and self._fits(reach, self._room) and _is_plain(expression):
+        if not self._wide(*deciding) and self._fits(reach, self._room) and is_smooth(expression):
             return self._folded(substituted(expression, self._meanings))
         cases = self._cases(expression, guard)
         return self._new(
@@ -213,11 +217,11 @@ class _Splitter:
             return self._folded(Call(function, tuple(arguments)))
         if rewritten := self._rewritten(function, arguments, guard):
             return rewritten
-        if function in _BENDS:
+        if function in BENDS:
             arguments = [self._narrowed(argument, guard) for argument in arguments]
-        if function in _TRUTHS and len(self._wide(*arguments)) > 1:
+        if function in TRUTHS and len(self._wide(*arguments)) > 1:
             arguments = [self._condition((self._call("<>", (argument, _ZERO), guard),)) for argument in arguments]
-        room = 2 if function in _BENDS else self._room
+        room = 2 if function in BENDS else self._room
         while function in _ASSOCIATIVE and len(arguments) > 2 and not self._fits(arguments, room):
             arguments = [self._partial(function, group, guard) for group in self._groups(arguments)]
         for i in sorted(range(len(arguments)), key=lambda i: -self._weight(arguments[i])):
@@ -236,7 +240,7 @@ class _Splitter:
             if len(self._wide(definition) - wide) <= 1 < len(self._wide(definition)):
                 expanded = [substituted(argument, {name: definition}) for argument in arguments]
                 if all(
-                    _is_short(own) and self._fits([own], max(self._room, len(self._wide(old))))
+                    is_short(own) and self._fits([own], max(self._room, len(self._wide(old))))
                     for own, old in zip(expanded, arguments, strict=True)
                 ):
                     return self._unshared(expanded)
@@ -326,7 +330,7 @@ class _Splitter:
     def _define(self, name: str, steps: list[Step], *, is_whole: bool = False) -> None:
         program = self.program
         if len(steps) == 1 and not (
-            steps[0].law or is_whole or name in program.seen or _is_truth(steps[0].arguments[0])
+            steps[0].law or is_whole or name in program.seen or is_truth(steps[0].arguments[0])
         ):
             self._definitions[name] = steps[0].arguments[0]
             self._made.setdefault((steps[0].arguments[0], ()), Name(name))
@@ -387,9 +391,9 @@ class _Splitter:
         if step.law:
             return 2 if step.law is LAWS["Bernoulli"] else math.inf
         (value,) = step.arguments
-        if _is_truth(value):
+        if is_truth(value):
             return 2
-        if _is_choice(value) and all(isinstance(option, Number) for option in branches(value)):
+        if is_choice(value) and all(isinstance(option, Number) for option in branches(value)):
             return len(set(branches(value)))
         return math.inf if self._wide(value) else self._configurations(value)
 
@@ -401,60 +405,8 @@ class _Splitter:
                 return name in self.program.whole
             case Call("Sum" | "Negative" | "Max" | "Min" | "Abs", arguments):
                 return all(map(self._is_whole, arguments))
-        return _is_truth(expression)
+        return is_truth(expression)
 
     @staticmethod
     def _folded(expression: Expression) -> Expression:
         return expression if names_in(expression) else Number(float(Evaluator({}, strict=False)(expression)))
-
-
-def _with_noise_outermost(expression: Expression) -> Expression:
-    """A sum with a normal term as one normal draw, which saves a variable."""
-    if not (isinstance(expression, Call) and expression.function == "Sum"):
-        return expression
-    for i, term in enumerate(expression.arguments):
-        if normal := _as_normal(term):
-            mean = Call("Sum", (*expression.arguments[:i], normal[0], *expression.arguments[i + 1 :]))
-            return Draw("Normal", (mean, normal[1]))
-    return expression
-
-
-def _as_normal(term: Expression) -> tuple[Expression, Expression] | None:
-    match term:
-        case Draw("Normal", (mean, std)):
-            return mean, std
-        case Call("Negative", (Draw("Normal", (mean, std)),)):
-            return Call("Negative", (mean,)), std
-        case Call("*", (Number(factor), Draw("Normal", (mean, std))) | (Draw("Normal", (mean, std)), Number(factor))):
-            return Call("*", (Number(factor), mean)), Call("*", (Number(abs(factor)), std))
-    return None
-
-
-def _is_short(expression: Expression) -> bool:
-    return not any(islice(walk(expression), _LARGEST_MEANING, None))
-
-
-def _is_choice(expression: Expression) -> TypeGuard[Call]:
-    return isinstance(expression, Call) and expression.function in CHOICES
-
-
-def _is_truth(expression: Expression) -> bool:
-    return isinstance(expression, Call) and expression.function in _TRUTHS
-
-
-def _functions(expressions: Iterable[Expression]) -> set[str]:
-    return {part.function for expression in expressions for part in walk(expression) if isinstance(part, Call)}
-
-
-def _is_plain(choice: Call) -> bool:
-    """Whether its branches have no jump or bend."""
-    return _functions(branches(choice)) <= {"Sum", "Negative", "*", "/", "^", "Exp", "Ln", "Sqrt"}
-
-
-def can_fail(expression: Expression) -> bool:
-    """Whether it may have no value for some values of its variables."""
-    if any(isinstance(part, Number) and not math.isfinite(part.value) for part in walk(expression)):
-        return True
-    draws = draws_in(expression)
-    is_fixed = not any(names_in(draw) or len(draws_in(draw)) > 1 for draw in draws)
-    return not (is_fixed and _functions([expression]).issubset(_TOTAL))

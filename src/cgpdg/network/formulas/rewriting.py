@@ -13,7 +13,7 @@ from cgpdg.core.variables import Continuous, Variable
 from cgpdg.distributions import Categorical, Gaussian
 from cgpdg.distributions.checks import Parents
 from cgpdg.distributions.conditional import discrete_shape
-from cgpdg.distributions.linear import by_configuration
+from cgpdg.distributions.generalised_linear import by_configuration
 from cgpdg.distributions.piecewise import Piecewise
 from cgpdg.distributions.pointwise import Pointwise
 from cgpdg.distributions.threshold import Threshold

@@ -50,7 +50,7 @@ def run_forward(program: Program, n: int, scores: Callable[[], Floats]) -> tuple
                 rows = rows * np.exp(evidence - evidence.max())
                 with np.errstate(divide="ignore"):
                     logs += np.log(rows.sum(axis=-1))
-            values[names[table.child]] = 1.0 * states_at(np.atleast_2d(rows).T, special.ndtr(scores()))
+            values[names[table.child]] = states_at(np.atleast_2d(rows).T, special.ndtr(scores())).astype(float)
         if name in program.steps and (evidence := program.likelihoods.get(name)) is not None:
             logs += (evidence - evidence.max())[np.nan_to_num(values[name]).astype(int)]
     return values, logs

@@ -13,7 +13,7 @@ from cgpdg.inference.integration.whitening import Whitened
 from cgpdg.network.compile.blocks import outlines
 from cgpdg.network.compile.factors import GaussianFactor
 from cgpdg.network.hybrid.backbone import Backbone, Scope
-from cgpdg.network.hybrid.cases import ScopeCases
+from cgpdg.network.hybrid.scope_cases import ScopeCases
 from cgpdg.tables.coded import padded
 
 _MOST_COPIES_KEPT = 1024  # with more configurations, a block has a copy only for those that occur

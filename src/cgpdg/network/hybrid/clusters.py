@@ -9,16 +9,16 @@ import numpy as np
 
 from cgpdg.core.arrays import Array, Floats, Ints
 from cgpdg.core.errors import DataError
-from cgpdg.distributions.linear import GeneralisedLinear, by_configuration
+from cgpdg.distributions.generalised_linear import GeneralisedLinear, by_configuration
 from cgpdg.distributions.poisson import Poisson
 from cgpdg.inference.integration.marginals import CountMarginal
-from cgpdg.inference.integration.terms import Affine, Tilt, lengths, times
+from cgpdg.inference.integration.shocks import Affine, Tilt, lengths, times
 from cgpdg.inference.integration.tilted import Tilted
 from cgpdg.inference.marginal import Marginal
 from cgpdg.network.hybrid.backbone import Backbone
 from cgpdg.network.hybrid.block import ClusterBlock
-from cgpdg.network.hybrid.cases import ScopeCases
 from cgpdg.network.hybrid.plan import ClusterPlan
+from cgpdg.network.hybrid.scope_cases import ScopeCases
 from cgpdg.tables.coded import Coded
 
 _LARGEST_LOG = 340.0  # its exponential can be squared

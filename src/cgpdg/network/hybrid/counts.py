@@ -25,7 +25,9 @@ _GREATEST_DEPTH = 100.0  # much evidence is always rare, and no sum could follow
 _TAIL = 1e-3  # of the tolerance: what may lie beyond the values that are tried
 _RARE_TAIL = 0.25  # the same for rare evidence, whose bound is far above the truth
 _ROUNDING = 1e-15
-_WIDEST_IMPOSSIBLE = 1000  # a row that is impossible at so many values around its prior's is taken to be impossible
+# A row is taken to be impossible if it is so at this many values, and over this many times its prior's span.
+_WIDEST_IMPOSSIBLE = 1000
+_SPANS_IMPOSSIBLE = 8
 
 
 class Nesting(NamedTuple):
@@ -123,6 +125,7 @@ class CountSum:
         span = np.clip(self._prior.span(depths, self._outer.follows_rates), self._least, self._most)
         self._low = np.minimum(span[0], low)
         self._high = np.maximum(span[1], high)
+        widest = np.maximum(_WIDEST_IMPOSSIBLE, _SPANS_IMPOSSIBLE * (span[1] - span[0]))
         while True:
             widths = self._high - self._low + 1
             self._sum(widths, float(depths.max()))
@@ -130,7 +133,7 @@ class CountSum:
             can_rise = self._high < self._most
             below = self.split.weights[self.split.firsts] * widths * can_fall
             above = self.split.weights[self.split.firsts + widths.astype(np.intp) - 1] * widths * can_rise
-            is_lost = (self.split.log_evidence == -np.inf) & (widths < _WIDEST_IMPOSSIBLE)
+            is_lost = (self.split.log_evidence == -np.inf) & (widths < widest)
             falls = (below > slight) | (is_lost & can_fall)
             rises = (above > slight) | (is_lost & can_rise)
             if not (falls | rises).any():

@@ -9,7 +9,7 @@ import numpy as np
 
 from cgpdg.core.arrays import Bools
 from cgpdg.core.errors import TooLargeError, listing
-from cgpdg.distributions.linear import GeneralisedLinear
+from cgpdg.distributions.generalised_linear import GeneralisedLinear
 from cgpdg.distributions.poisson import Poisson
 from cgpdg.engine.layout import MISSING
 from cgpdg.network.hybrid.backbone import Backbone, Scope

@@ -19,7 +19,7 @@ from cgpdg.core.tally import Tally
 from cgpdg.core.variables import Continuous, Discrete, Variable
 from cgpdg.distributions import Categorical, Formula, Gaussian, Logistic, NoisyMax, Piecewise, Poisson
 from cgpdg.distributions.categorical import uniform
-from cgpdg.distributions.linear import GeneralisedLinear
+from cgpdg.distributions.generalised_linear import GeneralisedLinear
 from cgpdg.distributions.scoring import Coefficients, Rows
 from cgpdg.engine.downward import LOG_EVIDENCE
 from cgpdg.learning.data.source import Source, pad

@@ -14,7 +14,8 @@ from cgpdg.core.errors import TooLargeError, listing
 from cgpdg.core.variables import Discrete, Variable
 from cgpdg.network.formulas.cut_network import CutNetwork
 from cgpdg.network.formulas.draws import drawn
-from cgpdg.network.formulas.lowering import can_fail, lowered
+from cgpdg.network.formulas.forms import can_fail
+from cgpdg.network.formulas.lowering import lowered
 from cgpdg.network.formulas.refinement import Found, Refinement
 from cgpdg.network.formulas.simulation import simulated
 from cgpdg.network.sampling import draw_forward

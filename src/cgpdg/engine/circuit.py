@@ -11,7 +11,6 @@ from cgpdg.core.arrays import Array, Floats, Ints, starts
 from cgpdg.engine.flat import Flat, lay_gates
 from cgpdg.engine.fusion import fused
 from cgpdg.engine.layout import (
-    ARRIVAL,
     CONSTANT,
     EDGE,
     GATE,
@@ -24,16 +23,10 @@ from cgpdg.engine.layout import (
     Tables,
 )
 from cgpdg.engine.parts import Block, Part
+from cgpdg.engine.program import Program, program_of
 from cgpdg.engine.schedule import n_slots, scheduled
 
-_NO_GATES = (
-    np.empty(0, GATE),
-    np.empty(0, np.int64),
-    np.empty(0, np.uint32),
-    np.empty(0, EDGE),
-    np.empty(0, np.uint32),
-    np.empty(0, ARRIVAL),
-)
+_NO_GATES = np.empty(0, GATE), np.empty(0, np.int64), np.empty(0, np.uint32), np.empty(0, EDGE)
 _NUMBER_COST = 10  # in edges, for each number of a block
 
 
@@ -125,6 +118,11 @@ class Circuit:
         self.tables, self.edge_cells = lay_gates(flat, bare)
 
     @cached_property
+    def program(self) -> Program:
+        """The arithmetic of both passes. A circuit that is only there to be fused never needs it."""
+        return program_of(self.tables)
+
+    @cached_property
     def n_slots(self) -> int:
         """The length of the work buffer."""
         return n_slots(self.tables.gates)
@@ -157,8 +155,10 @@ class Circuit:
         gates = self.tables.gates.copy()
         edges = self.tables.edges.copy()
         edges["weight"] = weights[self.edge_cells]
+        program, cells = self._program_of_cells
         twin = copy.copy(self)
         twin.blocks = blocks
+        twin.program = program._replace(weights=weights[cells])
         twin.tables = scheduled(self.tables._replace(layers=layers, gates=gates, edges=edges, numbers=numbers))
         return twin
 
@@ -167,6 +167,7 @@ class Circuit:
         layers = self.tables.layers.copy()
         twin: Circuit = copy.copy(self)
         twin.blocks = blocks
+        twin.program = self.program
         twin.patterns = {i: Pattern.of(block) for i, block in blocks.items()}
         members, contexts, numbers = twin._lay_blocks(layers)
         twin.tables = self.tables._replace(layers=layers, members=members, contexts=contexts, numbers=numbers)
@@ -186,6 +187,14 @@ class Circuit:
     def _widths(self) -> Ints:
         """The cells of one node, in each layer."""
         return np.where(self.tables.layers["members"], 1, self.tables.layers["states"])
+
+    @cached_property
+    def _program_of_cells(self) -> tuple[Program, Ints]:
+        """The program but for its weights, and the cell that each of those comes from."""
+        edges = self.tables.edges.copy()
+        edges["weight"] = self.edge_cells
+        program = program_of(self.tables._replace(edges=edges))
+        return program._replace(weights=np.empty(0)), program.weights.astype(np.intp)
 
     @cached_property
     def _bare_cells(self) -> Ints:

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints, starts
+from cgpdg.engine.hashing import clear, hash_table, stirred
 from cgpdg.engine.layout import EDGE, GATE, ONE, Tables
 from cgpdg.engine.parts import ROOT_ENTRY, Layer, Part
 from cgpdg.engine.schedule import scheduled
 from cgpdg.engine.simd.jit import checkpoint, inlined, kernel, step
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, which spreads keys evenly
 _SHARERS = 3  # the edges that must share a product for it to pay
 _NOISE_BITS = 6  # values that differ only in so many last bits, 1e-14 of their size, are equal
 
@@ -72,7 +72,7 @@ class _Laying(NamedTuple):
     cells: Ints  # for each edge of the layer at hand
     factors: Ints  # for each of those edges, its node in the product so far, and in the next
     pairs: Ints
-    buckets: Ints
+    table: Ints
 
 
 def merge(flat: Flat) -> None:
@@ -86,7 +86,7 @@ def merge(flat: Flat) -> None:
         children,
         first_child,
         np.empty(widest, np.uint32),
-        _buckets(len(groups)),
+        hash_table(len(groups)),
         groups,
     )
 
@@ -113,7 +113,7 @@ def lay_gates(flat: Flat, tables: Tables) -> tuple[Tables, Ints]:
         cells=np.empty(most_cells, np.uint32),
         factors=np.empty((2, most_cells), np.uint32),
         pairs=np.empty(2 * most_cells + 2, np.uint32),
-        buckets=_buckets(most_cells),
+        table=hash_table(most_cells),
     )
     root = _lay(flat, laid, children, first_child, spare)
     laid.edge_starts.resize(laid.gates["slot"][root] + 2, refcheck=False)
@@ -122,49 +122,33 @@ def lay_gates(flat: Flat, tables: Tables) -> tuple[Tables, Ints]:
     return scheduled(laid._replace(gates=laid.gates[: root + 1])), spare.edge_cells
 
 
-def _buckets(n_rows: int) -> Ints:
-    return np.empty(4 * n_rows + 8, np.int32)
-
-
 @inlined
-def _clear(buckets: Ints, n_rows: int) -> int:
-    """Make an empty hash table for so many rows, and give the mask of its places."""
-    size = 2
-    while size < 2 * n_rows:
-        size *= 2
-    for place in range(size):
-        buckets[place] = -1
-    return size - 1
-
-
-@inlined
-def _intern(buckets: Ints, mask: int, rows: Ints, n_rows: Any, width: int) -> Any:
+def _intern(table: Ints, mask: int, rows: Ints, n_rows: Any, width: int) -> Any:
     """The number of the first row that equals the one just written after `n_rows` distinct ones."""
     digest = np.uint64(0)
     for j in range(width):
-        digest = (digest ^ rows[n_rows * width + j]) * _GOLDEN
-        digest ^= digest >> np.uint64(32)
+        digest = stirred(digest, rows[n_rows * width + j])
     place = np.int64(digest) & mask
-    while buckets[place] >= 0:
+    while table[place] >= 0:
         same = True
         for j in range(width):
-            same &= rows[n_rows * width + j] == rows[buckets[place] * width + j]
+            same &= rows[n_rows * width + j] == rows[table[place] * width + j]
         if same:
-            return buckets[place]
+            return table[place]
         place = (place + 1) & mask
-    buckets[place] = n_rows
+    table[place] = n_rows
     return n_rows
 
 
 @kernel
-def _merge(flat: Flat, bits: Ints, children: Ints, first_child: Ints, keys: Ints, buckets: Ints, groups: Ints) -> None:
+def _merge(flat: Flat, bits: Ints, children: Ints, first_child: Ints, keys: Ints, table: Ints, groups: Ints) -> None:
     for v in range(len(flat.nodes) - 1, 0, -1):
         checkpoint()
         k = flat.states[v]
         first = flat.first_value[v]
         parent = flat.parents[v]
         width = k * (2 + first_child[v + 1] - first_child[v])
-        mask = _clear(buckets, flat.nodes[v])
+        mask = clear(table, flat.nodes[v])
         kept = np.int64(0)
         for node in range(flat.nodes[v]):
             checkpoint()
@@ -179,7 +163,7 @@ def _merge(flat: Flat, bits: Ints, children: Ints, first_child: Ints, keys: Ints
                     entry = flat.first_entry[children[c]] + s
                     keys[at] = flat.entries[entry + kept * k] = flat.entries[entry + node * k]
                     at += 1
-            groups[node] = _intern(buckets, mask, keys, kept, width)
+            groups[node] = _intern(table, mask, keys, kept, width)
             kept += groups[node] == kept
         flat.nodes[v] = kept
         for edge in range(flat.nodes[parent] * flat.states[parent]):
@@ -249,13 +233,13 @@ def _multiply(
     """Add a gate with a node for each distinct pair of factors, unless those are more than `most`."""
     if flat.nodes[child] > most and most < n_edges:
         return False
-    mask = _clear(spare.buckets, most + 1)
+    mask = clear(spare.table, most + 1)
     n_pairs = np.int64(0)
     for e in range(n_edges):
         checkpoint()
         spare.pairs[2 * n_pairs] = spare.factors[0, e]
         spare.pairs[2 * n_pairs + 1] = flat.entries[flat.first_entry[child] + spare.cells[e]]
-        spare.factors[1, e] = pair = _intern(spare.buckets, mask, spare.pairs, n_pairs, 2)
+        spare.factors[1, e] = pair = _intern(spare.table, mask, spare.pairs, n_pairs, 2)
         n_pairs += pair == n_pairs
         if n_pairs > most:
             return False

@@ -13,7 +13,8 @@ import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints
 from cgpdg.engine.layout import EDGE, GATE, ONE, Tables
-from cgpdg.engine.schedule import BAND, scheduled
+from cgpdg.engine.program import BAND
+from cgpdg.engine.schedule import scheduled
 
 # Costs are in edges with two factors.
 _ONE_FACTOR = 0.45

@@ -37,20 +37,19 @@ GATE = np.dtype(
         ("left", "i8"),
         ("right", "i8"),
         ("nodes", "i8"),
-        ("slot", "i8"),  # where its nodes begin, among the outflows in the work buffer and in both arrays of starts
+        ("slot", "i8"),  # where its nodes begin, among the outflows in the work buffer and in `edge_starts`
         # `schedule` derives the rest.
-        ("parent", "i8"),
         ("inflow_slot", "i8"),
-        ("dense", "i8"),  # whether it has no left child, and its weights are a whole matrix
+        ("is_guarded", "i8"),  # whether its outflows are rescaled when they grow small or could grow large
+        ("guard", "i8"),  # the nearest guarded gate above it
         ("gain", "f8"),  # the largest sum of a node's weights, and at least 1
     ],
     align=True,
 )
 ONE = 0  # the gate that stands for an absent child. Its one node, in slot 0, has the outflow 1
+CEILING = 1 + 1e-9  # only a gate whose node functions are not distributions has a larger gain
 
-# An edge is listed under its own node and, as an *arrival*, under the node of the right child that it leads to.
 EDGE = np.dtype([("left", "u4"), ("right", "u4"), ("weight", "f8")], align=True)
-ARRIVAL = np.dtype([("left", "u4"), ("source", "u4"), ("weight", "f8")], align=True)
 
 # A member's *context* is the ancestors that it depends on once its descendants are integrated out.
 MEMBER = np.dtype(
@@ -71,8 +70,6 @@ class Tables(NamedTuple):
     order: Ints  # of the gates, depth first from the root
     edge_starts: Ints
     edges: Array
-    arrival_starts: Ints
-    arrivals: Array
     members: Array
     contexts: Ints
     numbers: Floats

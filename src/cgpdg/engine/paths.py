@@ -8,6 +8,7 @@ import numpy as np
 from cgpdg.core.arrays import Floats, Ints
 from cgpdg.engine.downward import LOG_EVIDENCE, MATCHES
 from cgpdg.engine.layout import WIDTH, Cells, Tables
+from cgpdg.engine.program import Program
 from cgpdg.engine.simd.arithmetic import Buffer, share
 from cgpdg.engine.simd.jit import checkpoint, inlined, kernel
 from cgpdg.engine.simd.vector import store
@@ -25,7 +26,14 @@ def uniform(seed: int, counter: int) -> float:
 
 @kernel
 def follow(
-    tables: Tables, cells: Cells, rows: tuple[int, int], work: Buffer, seed: int, out: Floats, states: Ints
+    tables: Tables,
+    program: Program,
+    cells: Cells,
+    rows: tuple[int, int],
+    work: Buffer,
+    seed: int,
+    out: Floats,
+    states: Ints,
 ) -> None:
     """Write `states[layer, draw, row]`: posterior draws or, with a negative seed, the likeliest path."""
     scratch = make_scratch(tables, np.bool_(False))
@@ -33,7 +41,7 @@ def follow(
     _, n_draws, n_rows = states.shape
     for row in range(rows[0], rows[1], WIDTH):
         checkpoint()
-        matches, log_evidence = outflows(tables, cells, row, work, scratch, seed < 0)
+        matches, log_evidence = outflows(tables, program, cells, row, work, scratch, seed < 0)
         store(out, MATCHES, row, matches)
         store(out, LOG_EVIDENCE, row, log_evidence)
         for draw in range(n_draws):

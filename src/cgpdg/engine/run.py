@@ -30,12 +30,13 @@ _NO_COUNTS = Counts(_NOTHING, _NOTHING, _NOTHING, _NOTHING)
 
 def marginals(circuit: Circuit, cells: Cells, answers: Answers) -> None:
     """Write each row's log evidence and wanted posteriors. An impossible row gets -inf and NaN."""
+    program = circuit.program
     n_rows = cells.codes.shape[1]
     out = answers.out[:, answers.offset : answers.offset + n_rows]
 
     def sweep(cells: Cells, answers: Answers, wide: bool) -> None:
         def job(rows: tuple[int, int], work: Floats) -> None:
-            infer(circuit.tables, cells, rows, work, answers, _NO_COUNTS)
+            infer(circuit.tables, program, cells, rows, work, answers, _NO_COUNTS)
 
         list(_jobs(circuit, cells, wide, job))
 
@@ -54,7 +55,7 @@ def marginals(circuit: Circuit, cells: Cells, answers: Answers) -> None:
 
 def counts(circuit: Circuit, cells: Cells, row_weights: Floats, centres: Floats) -> tuple[Floats, Counts]:
     """Each row's log evidence, and the expected statistics of the possible rows."""
-    tables = circuit.tables
+    tables, program = circuit.tables, circuit.program
     slot = np.full(circuit.n_keys, -1, np.int32)
     edges, moments = np.zeros(len(tables.edges)), np.zeros_like(tables.numbers)
 
@@ -63,7 +64,7 @@ def counts(circuit: Circuit, cells: Cells, row_weights: Floats, centres: Floats)
 
         def job(rows: tuple[int, int], work: Floats) -> Counts:
             part = Counts(weights, centres, np.zeros_like(edges), np.zeros_like(moments))
-            infer(tables, cells, rows, work, answers, part)
+            infer(tables, program, cells, rows, work, answers, part)
             return part
 
         for part in _jobs(circuit, cells, wide, job):
@@ -84,7 +85,7 @@ def paths(circuit: Circuit, cells: Cells, seed: int | None, n_draws: int = 1) ->
     Gives the rows MATCHES and LOG_EVIDENCE (the likeliest path's own, if that is what was followed), and
     `states[part, draw, row]`, which for a block is its copy. An impossible row's states are 0.
     """
-    tables = circuit.tables
+    tables, program = circuit.tables, circuit.program
     stream = -1 if seed is None else seed
 
     def sweep(cells: Cells, wide: bool) -> tuple[Floats, Ints]:
@@ -92,7 +93,7 @@ def paths(circuit: Circuit, cells: Cells, seed: int | None, n_draws: int = 1) ->
         states = np.zeros((len(tables.layers), n_draws, out.shape[1]), np.int32)
 
         def job(rows: tuple[int, int], work: Floats) -> None:
-            follow(tables, cells, rows, work, stream, out, states)
+            follow(tables, program, cells, rows, work, stream, out, states)
 
         list(_jobs(circuit, cells, wide, job, _DRAW_COST * n_draws * len(tables.layers)))
         return out, states[1:]

@@ -3,20 +3,17 @@
 import numpy as np
 
 from cgpdg.core.arrays import Array, Ints
-from cgpdg.engine.layout import ARRIVAL, ONE, Tables
+from cgpdg.engine.layout import CEILING, ONE, Tables
 from cgpdg.engine.simd.jit import checkpoint, inlined, kernel
 
-BAND = 3  # the rows of a matrix that share each load; with more, AVX2 runs out of registers
+_MOST_UNGUARDED = 16  # leaves, each of which would have to bring a factor of 1e-17 for their product to underflow
+_GUARDED_LEAVES = 2  # what a guarded gate counts for, since it may have fallen some way without being rescaled
 
 
 def scheduled(tables: Tables) -> Tables:
-    """The tables with their order and arrivals, and with the derived fields of their gates, which are set in place."""
-    tables = tables._replace(
-        order=np.empty(len(tables.gates) - 1, np.int64),
-        arrival_starts=np.zeros(len(tables.edge_starts) + 1, np.uint32),
-        arrivals=np.empty(len(tables.edges), ARRIVAL),
-    )
-    _schedule(tables, np.zeros((4, len(tables.gates)), np.int64))
+    """The tables with their order, and with the derived fields of their gates, which are set in place."""
+    tables = tables._replace(order=np.empty(len(tables.gates) - 1, np.int64))
+    _schedule(tables, np.zeros((5, len(tables.gates)), np.int64))
     return tables
 
 
@@ -27,7 +24,10 @@ def n_slots(gates: Array) -> int:
 
 @kernel
 def _schedule(tables: Tables, spare: Ints) -> None:
-    """Inflows are needed until the children have theirs. So they go on two stacks, which take turns by depth."""
+    """Inflows are needed until the children have theirs. So they go on two stacks, which take turns by depth.
+
+    A leaf's have slots of their own, since they are read later.
+    """
     gates = tables.gates
     sizes = spare[0]  # of each subtree
     places = spare[1]  # in the order
@@ -35,9 +35,9 @@ def _schedule(tables: Tables, spare: Ints) -> None:
     other_tops = spare[3]  # how much of the other stack is in use
     for g in range(1, len(gates)):
         sizes[g] = 1 + sizes[gates[g].left] + sizes[gates[g].right]
-        _weigh(tables, g)
-    _transpose(tables)
-    gates[-1].parent = ONE
+        _weigh(tables, g, spare[4])
+    gates[-1].is_guarded = True
+    gates[-1].guard = ONE
     gates[-1].inflow_slot = 0
     height = 0  # of stack 0
     for g in range(len(gates) - 1, 0, -1):
@@ -51,51 +51,35 @@ def _schedule(tables: Tables, spare: Ints) -> None:
         gates[gate.right].inflow_slot = other_tops[g]
         gates[gate.left].inflow_slot = other_tops[g] + gates[gate.right].nodes
         for child in (gate.left, gate.right):
-            gates[child].parent = g
+            gates[child].guard = g if gate.is_guarded else gate.guard
             other_tops[child] = gate.inflow_slot
             stacks[child] = 1 - stacks[g]
     gates[ONE].inflow_slot = 0
+    free = len(tables.edge_starts) - 1
+    for gate in gates[1:]:
+        if gate.is_leaf:
+            gate.inflow_slot = free
+            free += gate.nodes
     for g in range(1, len(gates)):
-        gates[g].inflow_slot += len(tables.edge_starts) - 1 + stacks[g] * height
+        if not gates[g].is_leaf:
+            gates[g].inflow_slot += free + stacks[g] * height
 
 
 @inlined
-def _weigh(tables: Tables, g: int) -> None:
-    """Find a gate's gain, and whether it is dense."""
+def _weigh(tables: Tables, g: int, unguarded: Ints) -> None:
+    """Find a gate's gain, and whether it is guarded. A block's densities can differ by any factor."""
     gate = tables.gates[g]
-    width = tables.gates[gate.right].nodes
     gate.gain = 1.0
-    gate.dense = gate.left == ONE and gate.nodes >= BAND and width >= BAND
     for slot in range(gate.slot, gate.slot + gate.nodes):
         checkpoint()
-        first, last = np.int64(tables.edge_starts[slot]), np.int64(tables.edge_starts[slot + 1])
         gain = 0.0
-        is_full = last - first == width
-        for e in range(first, last):
+        for e in range(tables.edge_starts[slot], tables.edge_starts[slot + 1]):
             gain += tables.edges[e].weight
-            is_full &= tables.edges[e].right == e - first
         gate.gain = gain if gain > gate.gain else gate.gain
-        gate.dense &= is_full
-
-
-@inlined
-def _transpose(tables: Tables) -> None:
-    """Sort the edges by the slot that they lead to on the right, by counting. A dense gate needs no arrivals."""
-    starts = tables.arrival_starts  # each slot's count stands two places on, and its next arrival one place on
-    for is_counted in (False, True):
-        for gate in tables.gates:
-            first_right = tables.gates[gate.right].slot
-            for node in range(0 if gate.dense else gate.nodes):
-                checkpoint()
-                for edge in tables.edges[
-                    tables.edge_starts[gate.slot + node] : tables.edge_starts[gate.slot + node + 1]
-                ]:
-                    place = first_right + edge.right + 2 - is_counted
-                    if is_counted:
-                        arrival = tables.arrivals[starts[place]]
-                        arrival.left = edge.left
-                        arrival.source = node
-                        arrival.weight = edge.weight
-                    starts[place] += 1
-        for slot in range(1, 0 if is_counted else len(starts)):
-            starts[slot] += starts[slot - 1]
+    if gate.is_leaf:
+        unguarded[g] = _MOST_UNGUARDED if tables.layers[gate.layer].members else 1
+        gate.is_guarded = False
+    else:
+        leaves = unguarded[gate.left] + unguarded[gate.right]
+        gate.is_guarded = leaves >= _MOST_UNGUARDED or gate.gain > CEILING
+        unguarded[g] = _GUARDED_LEAVES if gate.is_guarded else leaves

@@ -1,7 +1,7 @@
 """The upward pass: the outflow of every node, for a tile of 16 rows.
 
-Plain outflows are rescaled where they grow small, and a bound on what underflow may have lost goes up with them.
-The bound is dropped where it is negligible beside every node of a gate. A row whose bound reaches the
+The plain outflows of a guarded gate are rescaled if they grow small, and a bound on what underflow may have lost goes
+up with them. The bound is dropped where it is negligible beside every node of a gate. A row whose bound reaches the
 top is *unsure*: it is impossible or needs the wide arithmetic, and gets NaN.
 """
 
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cgpdg.core.arrays import Array, Bools, Floats, Ints
+from cgpdg.core.arrays import Bools, Floats, Ints
 from cgpdg.engine.gaussian import (
     OWN,
     Space,
@@ -21,22 +21,9 @@ from cgpdg.engine.gaussian import (
     observe,
     regressors_are_known,
 )
-from cgpdg.engine.layout import MISSING, ONE, WIDTH, Cells, Tables
-from cgpdg.engine.schedule import BAND
-from cgpdg.engine.simd.arithmetic import (
-    Buffer,
-    Number,
-    Wide,
-    best,
-    get,
-    lift,
-    plus,
-    put,
-    times,
-    weighted,
-    wide_max,
-    zero,
-)
+from cgpdg.engine.layout import CEILING, MISSING, ONE, WIDTH, Cells, Tables
+from cgpdg.engine.program import NODE, Program
+from cgpdg.engine.simd.arithmetic import Buffer, Wide, get, lift, put, times, wide_max, zero
 from cgpdg.engine.simd.elementary import LOG_2, exp, log
 from cgpdg.engine.simd.jit import Flag, allocating, checkpoint, inlined, step
 from cgpdg.engine.simd.loops import few, span
@@ -54,25 +41,22 @@ from cgpdg.engine.simd.vector import (
     store,
     where,
 )
+from cgpdg.engine.sums import run_sums
 
 _UNDERFLOW = 1e-295  # more than all the gates that are not rescaled can lose
 _FLOOR = 1e-30  # a gate is rescaled when its largest outflow falls below this
 _NEGLIGIBLE = 1e-17
 _MOST_KEPT = 1 << 16  # 8 MB; out of cache, conditioning again is as fast
-_CEILING = 1 + 1e-9  # only node functions that are not distributions pass it
 
-_EDGES_IN_CACHE = 1 << 19
-_EDGES_AHEAD = 256
-_EDGES_IN_A_LINE = 4
-
-SCALE, LOST = range(2)
+SCALE, LOST, SEEN = range(3)
 
 
 class Scratch(NamedTuple):
     """What the passes need beside the work buffer."""
 
-    per_gate: Floats  # what its outflows were multiplied by, and the bound that its children sent up
-    marks: Bools  # whether each of those is there. Most gates have neither
+    stops: Ints  # the leaves and the guarded gates, children first. The sums between them need no attention
+    per_gate: Floats  # what its outflows were multiplied by, and the bound that was sent up to it
+    marks: Bools  # whether each of those is there, as few are, and whether it is a leaf that every row has seen
     likelihoods: Floats  # wide numbers, one for each state
     space: Space
     kept: Floats  # the conditioned regressions of the first copies, laid out as the numbers
@@ -84,15 +68,22 @@ def make_scratch(tables: Tables, keep: Flag) -> Scratch:
     most_states = 0
     for layer in tables.layers:
         most_states = layer.states if layer.states > most_states else most_states
+    stops = np.empty(len(tables.order), np.int64)
+    n_stops = 0
+    for g in tables.order[::-1]:
+        stops[n_stops] = g
+        n_stops += tables.gates[g].is_leaf | tables.gates[g].is_guarded
     per_gate = np.empty((2, len(tables.gates), WIDTH))
-    marks = np.zeros((2, len(tables.gates)), np.bool_)
+    marks = np.zeros((3, len(tables.gates)), np.bool_)
     likelihoods = np.empty((most_states, 2, WIDTH))
     kept = np.empty((min(len(tables.numbers), _MOST_KEPT) * keep, WIDTH))
-    return Scratch(per_gate, marks, likelihoods, make_space(tables), kept)
+    return Scratch(stops[:n_stops], per_gate, marks, likelihoods, make_space(tables), kept)
 
 
 @inlined
-def outflows(tables: Tables, cells: Cells, row: int, work: Buffer, scratch: Scratch, maximise: Flag) -> Wide:
+def outflows(
+    tables: Tables, program: Program, cells: Cells, row: int, work: Buffer, scratch: Scratch, maximise: Flag
+) -> Wide:
     """Fill `work` with the outflows of all nodes, and give the evidence's probability.
 
     With `maximise`, sums over states become maxima.
@@ -102,9 +93,10 @@ def outflows(tables: Tables, cells: Cells, row: int, work: Buffer, scratch: Scra
     # All that has been divided out is exp(log_scale) × scale × 2^doublings.
     log_scale, scale, doublings = splat(0.0), splat(1.0), splat(0.0)
     put(work, 0, lift(work, splat(1.0)))
-    for i in range(len(tables.order) - 1, -1, -1):
+    n_done = np.int64(0)  # of the runs
+    for i in few(0, len(scratch.stops)):
         checkpoint()
-        g = np.uint64(tables.order[i])
+        g = np.uint64(scratch.stops[i])
         gate = tables.gates[g]
         nodes = span(work, gate.slot, gate.nodes)
         if gate.is_leaf:
@@ -112,16 +104,20 @@ def outflows(tables: Tables, cells: Cells, row: int, work: Buffer, scratch: Scra
             column = cells.column[np.uint64(layer.variable)]
             codes = load_codes(cells.codes, column, row) if column >= 0 else splat(MISSING)
             if column >= 0:
-                expect_load(cells.codes, column, row + WIDTH)
+                expect_load(cells.codes, column, row + 2 * WIDTH)  # the next tile may begin in this one's last line
+            marks[SEEN, g] = not (layer.members or some(codes < 0))
             if layer.members or some(codes < MISSING):
                 shift = _likelihoods(tables, layer, cells, row, codes, nodes, scratch)
                 matches, log_scale = matches + shift[0], log_scale + shift[1]
             else:
                 _indicators(codes, nodes)
             continue
-        top = _gate_outflows(tables, gate, work, nodes, maximise)
+        run_sums(program, n_done, program.spans[g, NODE, 1], work, maximise)
+        n_done = program.spans[g, NODE, 1]
         if work.ndim == 2:
-            marks[SCALE, g] = i == 0 or gate.gain > _CEILING or some(top < _FLOOR)
+            is_due = gate.guard == ONE or gate.gain > CEILING
+            top = _largest(nodes, math.inf if is_due else _FLOOR)
+            marks[SCALE, g] = is_due or some(top < _FLOOR)
             if marks[SCALE, g]:
                 top = larger(top, splat(_UNDERFLOW))
                 store(per_gate, SCALE, g, 1.0 / top)
@@ -188,82 +184,19 @@ def _likelihoods(
 
 
 @inlined
-def factors_of(tables: Tables, gate: Any, work: Buffer) -> tuple[Buffer, Buffer]:
-    """The outflows of a gate's two children."""
-    left, right = tables.gates[np.uint64(gate.left)], tables.gates[np.uint64(gate.right)]
-    return span(work, left.slot, left.nodes), span(work, right.slot, right.nodes)
-
-
-@inlined
-def _gate_outflows(tables: Tables, gate: Any, work: Buffer, nodes: Buffer, maximise: Flag) -> Number:
-    """Write a gate's outflows, and give the largest. Each call has a constant flag, and so a loop without a test."""
-    starts = span(tables.edge_starts, gate.slot, gate.nodes + 1)
-    lefts, rights = factors_of(tables, gate, work)
-    if gate.left != ONE:
-        return _sum_edges(nodes, starts, tables.edges, lefts, rights, np.bool_(True), maximise)
-    if gate.dense and not maximise:
-        return matrix_product(nodes, tables.edges, starts[0], len(rights), np.int64(1), rights)
-    return _sum_edges(nodes, starts, tables.edges, lefts, rights, np.bool_(False), maximise)
-
-
-@inlined
-def _sum_edges(
-    nodes: Buffer, starts: Ints, edges: Array, lefts: Buffer, rights: Buffer, has_left: Flag, maximise: Flag
-) -> Number:
-    """outflow(node) = Σ weight × outflow(left) × outflow(right), over the node's edges. Gives the largest."""
-    top = zero(nodes)
-    for node in range(len(nodes)):
-        if nodes.ndim == 3:  # in plain arithmetic, a whole gate is soon done
-            checkpoint()
-        expect_edges(edges, starts[node], starts[node + 1])
-        outflow = zero(nodes)
-        for e in few(starts[node], starts[node + 1]):
-            edge = edges[e]
-            value = get(rights, edge.right)
-            if has_left:
-                value = times(value, get(lefts, edge.left))
-            if maximise:  # one product for both would not fuse with the sum
-                outflow = best(outflow, weighted(value, edge.weight))
-            else:
-                outflow = plus(outflow, weighted(value, edge.weight))
-        put(nodes, node, outflow)
-        top = best(top, outflow)
-    return top
-
-
-@inlined
-def expect_edges(edges: Array, first: int, last: int) -> None:
-    """Fetch as many edges as these, further on. The processor itself falls behind a list that is not in cache."""
-    if len(edges) > _EDGES_IN_CACHE:
-        for line in few(first // _EDGES_IN_A_LINE, last // _EDGES_IN_A_LINE):
-            expect_load(edges, line * _EDGES_IN_A_LINE + _EDGES_AHEAD)
-
-
-@inlined
-def matrix_product(out: Buffer, edges: Array, first: int, down: Any, across: Any, x: Buffer) -> Number:
-    """out[i] = Σ edges[first + i × down + j × across].weight × x[j], for three i at once. Gives the largest."""
-    top = zero(out)
-    for start in range(0, len(out), BAND):
-        if out.ndim == 3:
-            checkpoint()
-        i = start if start + BAND <= len(out) else len(out) - BAND
-        a = b = c = zero(out)
-        for j in few(0, len(x)):
-            at = first + i * down + j * across
-            value = get(x, j)
-            a = plus(a, weighted(value, edges[np.uint64(at)].weight))
-            b = plus(b, weighted(value, edges[np.uint64(at + down)].weight))
-            c = plus(c, weighted(value, edges[np.uint64(at + 2 * down)].weight))
-        put(out, i, a)
-        put(out, i + 1, b)
-        put(out, i + 2, c)
-        top = best(best(top, a), best(b, c))
+def _largest(nodes: Floats, enough: float) -> Lanes:
+    """The largest outflow, or any that is `enough` in every row."""
+    top = splat(0.0)
+    for node in few(0, len(nodes)):
+        top = larger(top, load(nodes, node))
+        if not some(top < enough):
+            break
     return top
 
 
 @step
 def _rescale(gate: Any, g: Any, nodes: Floats, scratch: Scratch) -> None:
-    """Multiply a gate's outflows by its SCALE if it has one, and send its parent what is left of the bound."""
+    """Multiply a gate's outflows by its SCALE if it has one, and send its guard what is left of the bound."""
     per_gate, marks = scratch.per_gate, scratch.marks
     lost = (_UNDERFLOW + (load(per_gate, LOST, g) if marks[LOST, g] else splat(0.0))) * gate.gain
     marks[LOST, g] = False
@@ -275,6 +208,6 @@ def _rescale(gate: Any, g: Any, nodes: Floats, scratch: Scratch) -> None:
             store(nodes, node, load(nodes, node) * factor)
         lost = where(lost < _NEGLIGIBLE * bottom, 0.0, lost * factor)
     if some(~(lost == 0.0)):
-        sibling = load(per_gate, LOST, gate.parent) if marks[LOST, gate.parent] else splat(0.0)
-        store(per_gate, LOST, gate.parent, sibling + lost)
-        marks[LOST, gate.parent] = True
+        sibling = load(per_gate, LOST, gate.guard) if marks[LOST, gate.guard] else splat(0.0)
+        store(per_gate, LOST, gate.guard, sibling + lost)
+        marks[LOST, gate.guard] = True

@@ -28,6 +28,7 @@ INTERPRETED = (
     "cgpdg.engine.flat",
     "cgpdg.engine.normal_mixtures",
     "cgpdg.engine.paths",
+    "cgpdg.engine.program",
     "cgpdg.engine.schedule",
     "cgpdg.sequence.tiled.chain",
     "cgpdg.sequence.tiled.densities",

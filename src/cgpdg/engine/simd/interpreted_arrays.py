@@ -145,6 +145,7 @@ TWINS: dict[Any, Callable[..., Any]] = {
     vector.expect_load: lambda *_: None,
     loops.span: lambda array, start, length: array[int(start) : int(start) + int(length)],
     loops.few: range,
+    loops.stay_apart: lambda: None,
     vector.where: _where,
     vector.some: lambda mask: bool(np.count_nonzero(mask)),
     vector.total: lambda x: np.asarray(x).sum(),

@@ -26,6 +26,18 @@ def span(_: Any, array: Any, start: Any, length: Any) -> Any:
     return array(array, start, length), emit
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def stay_apart(_: Any) -> Any:
+    """Keep the calling step out of its callers, whose values would crowd its loops out of the registers."""
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        builder.function.attributes.discard("alwaysinline")  # which Numba hands on from an inlined caller
+        builder.function.attributes.add("noinline")
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
 class _Few(types.SimpleIteratorType):  # type: ignore[misc]
     """The Numba type of `few`."""
 

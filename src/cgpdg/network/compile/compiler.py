@@ -21,6 +21,7 @@ from cgpdg.network.compile.blocks import Outline, outlines
 from cgpdg.network.compile.factors import Factors
 
 _BYTES_PER_CELL = 48  # of a node's table, in the graph and then in its circuit
+_RUNNING_BYTES = 32  # more for each cell that is not 0, once the circuit has its program
 _SEARCH_STEP = 300  # trying one more order costs about as much for each variable as so many table entries
 _MOST_ORDERS = 400
 _PATIENCE = 40  # orders, after which one that is far too large and still the best is given up
@@ -181,8 +182,8 @@ class Plan:
 
     @property
     def most_memory(self) -> float:
-        """The bytes that compiling needs if no entry is 0."""
-        return self.memory + _BYTES_PER_CELL * self.size
+        """The bytes that compiling and running need if no entry is 0."""
+        return self.memory + (_BYTES_PER_CELL + _RUNNING_BYTES) * self.size
 
     def compile(self) -> "Compiled | None":
         """The graph, not yet merged, or `None` if the allowed states are impossible."""

@@ -75,6 +75,44 @@ def test_one_case(make, rng):
         assert np.isfinite(net.log_prob(net.sample(5, case, seed=0))).all()
 
 
+@pytest.mark.parametrize("make", [lambda rng: models.network(rng, n_continuous=0), models.markov_network])
+@given(rng=models.generators)
+def test_rows_that_are_absorbed_side_by_side(make, rng):
+    net = make(rng)
+    rows = net.sample(20, seed=0)
+    rows = rows.where(rng.random(rows.shape) < 0.4)
+    targets = [None, [], list(net.variables)[:1] * (len(net.variables) > 1)][rng.integers(3)]
+    expected = net.compile().predict(rows, targets)
+    with pytest.MonkeyPatch.context() as patch:
+        never_whole(patch, apart=True)
+        patch.setattr(Planner, "_solver_for", None)
+        actual = net.predict(rows, targets)
+    assert_allclose(actual.log_evidence, expected.log_evidence, atol=1e-9)
+    for name, answer in expected.items():
+        assert_allclose(actual[name].probabilities, answer.probabilities, atol=1e-9)
+        assert actual[name].probabilities.max() <= 1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_wide_buckets_against_einsum(seed):
+    """Inputs that share some axes and not others, with more states than a tile and more rows than are kept."""
+    rng = np.random.default_rng(seed)
+    sizes = dict(zip("abcdef", rng.permutation([2, 3, 5, 13, 18, 35]).tolist(), strict=True))
+    parents = {name: ["abcdef"[i] for i in rng.permutation(6)[:3]] for name in "stuvw"}
+    tables = {name: rng.dirichlet(np.ones(size)) for name, size in sizes.items()}
+    tables |= {name: rng.dirichlet([1, 1], [sizes[parent] for parent in own]) for name, own in parents.items()}
+    net = Network({name: Categorical(range(t.shape[-1]), t, parents.get(name, [])) for name, t in tables.items()})
+    subscripts = ",".join([*sizes, *map("".join, parents.values())])
+    factors = [table if name in sizes else table[..., 0] for name, table in tables.items()]
+    with pytest.MonkeyPatch.context() as patch:
+        never_whole(patch, apart=True)
+        posterior = net.query(dict.fromkeys(parents, 0))
+        for name in sizes:
+            joint = np.einsum(f"{subscripts}->{name}", *factors, optimize=True)
+            assert_allclose(posterior[name].probabilities, joint / joint.sum(), rtol=1e-10)
+    assert posterior.log_evidence == pytest.approx(np.log(joint.sum()), rel=1e-12)
+
+
 def tangle(n):
     """n coins, and a noisy test of equality for every pair: no whole graph fits."""
     coins = {f"c{i}": Categorical([0, 1], [0.5, 0.5]) for i in range(n)}

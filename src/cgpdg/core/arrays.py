@@ -31,6 +31,12 @@ def starts(sizes: Iterable[int]) -> NDArray[np.int64]:
     return np.cumsum([0, *sizes], dtype=np.int64)
 
 
+def lengths(first: Array) -> Array:
+    """The length of each run, from its `starts`. On a short array, `np.diff` spends most of its time on arguments."""
+    differences: Array = first[1:] - first[:-1]
+    return differences
+
+
 def ranges(firsts: Ints, counts: Ints) -> Ints:
     """`counts[i]` whole numbers from each of `firsts[i]`, end to end."""
     if len(firsts) == 1:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints
-from cgpdg.engine.layout import EDGE, GATE, ONE, Tables
+from cgpdg.engine.layout import EDGE, GATE, ONE, TINY, Tables
 from cgpdg.engine.program import BAND
 from cgpdg.engine.schedule import scheduled
 
@@ -24,7 +24,6 @@ _NODE = 1.0
 _NODE_OUT_OF_CACHE = 3.0
 _NODES_IN_CACHE = 2048
 _NEGLIGIBLE = 3e-4  # a gate with less of the whole cost is left as it is
-_TINY = 1e-290  # a product of weights below this is close to losing digits
 _SPARSEST_TABLE = 8  # of flags, in entries for each edge; past that, sorting finds the distinct pairs sooner
 
 
@@ -100,7 +99,7 @@ def _improve(gate: _Gate, least: float) -> bool:
         n_edges = int(degrees.sum())
         if n_edges * (_ONE_FACTOR if len(gate.factors + child.factors) > 2 else _DENSE) > before:
             continue
-        if _least(gate.weights) * _least(child.weights) < _TINY:
+        if _least(gate.weights) * _least(child.weights) < TINY:
             continue
         starts, theirs = _edges_of(child, factor.nodes)
         own = np.arange(len(degrees)).repeat(degrees)

@@ -60,6 +60,7 @@ MEMBER = np.dtype(
 CONSTANT, VARIANCE, PRECISION, LOG_DEVIATION, HEAD = range(5)
 
 MISSING = -1
+TINY = 1e-290  # a product below this is close to losing digits
 
 
 class Tables(NamedTuple):

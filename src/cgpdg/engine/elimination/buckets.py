@@ -6,64 +6,64 @@ A graph that has absorbed all the evidence is the posterior, so its flows can be
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from cgpdg.core.arrays import Floats, Ints
+from cgpdg.core.arrays import Floats, Ints, lengths
 from cgpdg.engine.elimination.domains import Domains, Product, advance, last_axis, origin
+from cgpdg.engine.elimination.messages import MOST_ROWS, Kept, visit
+from cgpdg.engine.elimination.pool import ZERO, Buckets, Walk, begin, count_up, first_lanes, make_walk, row_product
 from cgpdg.engine.flat import Flat
-from cgpdg.engine.layout import WIDTH
+from cgpdg.engine.layout import TINY, WIDTH
+from cgpdg.engine.run import aligned
 from cgpdg.engine.simd.jit import Flag, checkpoint, inlined, kernel, step
-from cgpdg.engine.simd.loops import few, span
-from cgpdg.engine.simd.vector import Lanes, larger, load, smaller, splat, store, total, where
+from cgpdg.engine.simd.loops import few
+from cgpdg.engine.simd.vector import larger, load, smaller, splat, store, total, where
 
-_TINY = 1e-290  # a product below this is close to losing digits
 DONE, UNDERFLOW, FULL = range(3)
-# What a visit to a bucket does: look for underflow, send its message, build its nodes, or pass their flows on.
-# To COUNT is to pass them to the tables as well.
-_CHECK, SEND, BUILD, FLOW, COUNT = range(5)
-
-
-class Buckets(NamedTuple):
-    """The inputs of elimination. Input v is layer v's message, and the product's `tables` follow.
-
-    Input t lies in `pool` from `offsets[t]` on. Its scope is the layers `scopes[first_scope[t]:]`, upper
-    ones first, and for a table `axes` has the product's matching axes. Layer v's bucket holds
-    `inputs[first_input[v]:]`, each of which ends with v.
-    """
-
-    variables: Ints
-    tables: Ints
-    first_scope: Ints
-    scopes: Ints
-    axes: Ints
-    first_input: Ints
-    inputs: Ints
-    offsets: Ints
-    pool: Floats
+# The goal: to send the messages, and then to build the nodes or pass their flows on. To COUNT is to pass them to the
+# tables as well.
+SEND, BUILD, FLOW, COUNT = range(4)
 
 
 class Spare(NamedTuple):
-    """Scratch memory, and three results.
+    """Scratch memory, and four results.
 
-    `contexts` has each node's index in its layer's message, layer by layer. `flows` has the posterior of each
-    state, laid out as the domains, and then that of each context, laid out as the pool. `counts` has that of each
-    entry of a table, laid out as the product's values.
+    `tops` has what each input was divided by. `contexts` has each node's index in its layer's message, layer by
+    layer. `flows` has the posterior of each state, laid out as the domains, and then room for that of each context,
+    laid out as the pool. `counts` has that of each entry of a table, laid out as the product's values.
     """
 
-    digits: Ints
-    places: Ints
-    sizes: Ints  # of the context's axes
-    jumps: Ints
-    ones: Floats  # a tile of them, then one of zeros
+    walk: Walk
+    kept: Kept
     row: Floats
-    tops: Floats  # what each input was divided by
-    lows: Floats  # each input's least positive value since
     numbers: Ints
+    lows: Floats  # each input's least positive value, once divided
+    tops: Floats
     contexts: Ints
     flows: Floats
     counts: Floats
+
+
+def make_spare(product: Product, domains: Domains, buckets: Buckets, goal: int) -> Spare:
+    """The memory that a goal needs."""
+    n_layers = len(buckets.variables)
+    n_contexts = buckets.offsets[n_layers]
+    n_flows = buckets.offsets[-1] if goal == COUNT else n_contexts * (goal == FLOW)
+    rows, sums = aligned(2 * MOST_ROWS * WIDTH).reshape(2, MOST_ROWS, WIDTH)
+    lows, tops = np.empty((2, len(buckets.offsets) - 1))
+    return Spare(
+        walk=make_walk(lengths(buckets.first_input)[1:].max(initial=0), lengths(buckets.first_scope).max()),
+        kept=Kept(rows, sums, np.empty(MOST_ROWS, np.int64)),
+        row=np.empty(domains.sizes.max() + 2 * WIDTH),
+        numbers=np.empty(lengths(buckets.offsets)[:n_layers].max() if goal == BUILD else 0, np.int32),
+        lows=lows,
+        tops=tops,
+        contexts=np.empty(n_contexts * (goal == BUILD), np.int32),
+        flows=np.zeros(len(domains.choices) + n_flows + WIDTH),
+        counts=np.zeros(len(product.values) * (goal == COUNT)),
+    )
 
 
 @kernel
@@ -85,8 +85,9 @@ def compile_buckets(
         least = 1.0
         for t in buckets.inputs[buckets.first_input[v] : buckets.first_input[v + 1]]:
             least *= spare.lows[t]
-        if _visit(domains, buckets, flat, spare, v, np.int64(_CHECK if strict and least < _TINY else SEND)):
+        if strict and least < TINY and _underflows(domains, buckets, spare, v):
             return UNDERFLOW, log_total
+        visit(domains, buckets, spare.walk, spare.kept, v, spare.flows, ZERO)
         log_total += _rescale(buckets, spare, v)
     for t in buckets.inputs[buckets.first_input[0] : buckets.first_input[1]]:  # those with no variable left
         if goal == COUNT or (goal == FLOW and t < n_layers):
@@ -107,7 +108,11 @@ def compile_buckets(
                     n_entries += cells
             if n_values > len(flat.values) or n_entries > len(flat.entries):
                 return FULL, log_total
-        _visit(domains, buckets, flat, spare, v, goal)
+            _build(domains, buckets, flat, spare, v)
+        else:
+            _share(buckets, spare.flows[len(domains.choices) :], v, spare.tops[v])
+            n_flowing = len(spare.tops) if goal == COUNT else n_layers
+            visit(domains, buckets, spare.walk, spare.kept, v, spare.flows, n_flowing)
     for t in range(n_layers, n_layers + len(buckets.tables) if goal == COUNT and log_total > -math.inf else 0):
         _copy_table(product, domains, buckets, spare, t, buckets.tables[t - n_layers], np.bool_(True))
     return DONE, log_total
@@ -129,7 +134,7 @@ def _copy_table(product: Product, domains: Domains, buckets: Buckets, spare: Spa
             else:
                 buckets.pool[np.uint64(place + s)] = product.values[entry]
         place += len(choices)
-        at = advance(product, domains, axes[:-1], spare.digits, at)
+        at = advance(product, domains, axes[:-1], spare.walk.digits, at)
 
 
 @step
@@ -138,7 +143,7 @@ def _rescale(buckets: Buckets, spare: Spare, t: int) -> float:
     table = buckets.pool[buckets.offsets[t] : buckets.offsets[t + 1]]
     tops, lows = splat(0.0), splat(math.inf)
     for s in range(0, len(table), WIDTH):
-        values = _first(spare, len(table) - s) * load(table, s)
+        values = first_lanes(spare.walk, len(table) - s) * load(table, s)
         tops, lows = larger(tops, values), smaller(lows, where(values > 0.0, values, math.inf))
     store(spare.row, 0, tops)
     store(spare.row, WIDTH, lows)
@@ -176,114 +181,58 @@ def _number_nodes(buckets: Buckets, flat: Flat, spare: Spare, v: int, contexts: 
 
 
 @step
-def _visit(domains: Domains, buckets: Buckets, flat: Flat, spare: Spare, v: int, job: Any) -> bool:
-    """Multiply a bucket's inputs in each context, and do the `job` with that row. Says whether it underflowed."""
+def _share(buckets: Buckets, flows: Floats, v: int, top: float) -> None:
+    """Divide each context's flow by the sum of its row. Times a state's entry, that gives the edge's flow."""
+    message = buckets.pool[buckets.offsets[v] : buckets.offsets[v + 1]]
+    shares = flows[buckets.offsets[v] :]
+    for context in range(len(message)):
+        shares[context] /= message[context] * top if shares[context] > 0 else 1.0
+
+
+@step
+def _underflows(domains: Domains, buckets: Buckets, spare: Spare, v: int) -> bool:
+    """Whether positive entries of a bucket's inputs have a tiny product anywhere."""
     inputs = buckets.inputs[buckets.first_input[v] : buckets.first_input[v + 1]]
-    scope = buckets.scopes[buckets.first_scope[v] : buckets.first_scope[v + 1]]
-    pool = buckets.pool
-    first = buckets.offsets[v]
-    flows = spare.flows[len(domains.choices) :]
+    walk = spare.walk
+    n_axes = begin(domains, buckets, walk, v, inputs)
     row = spare.row[: domains.sizes[buckets.variables[v]]]
-    places = spare.places[: len(inputs)]
-    _set_jumps(domains, buckets, spare, inputs, scope, len(row))
-    state_flows = span(spare.flows, domains.first[buckets.variables[v]], len(row))
-    for context in range(buckets.offsets[v + 1] - first):
-        here = np.uint64(first + context)
-        if job <= SEND or (spare.numbers[context] >= 0 if job == BUILD else flows[here] > 0):
-            sums = _multiply(pool, places, row, spare)
-            if job == SEND:
-                pool[here] = total(sums)
-            elif job >= FLOW:
-                # flow(edge) = flow(node) × P(state | context). It goes to the state and to each successor.
-                share = flows[here] / (pool[here] * spare.tops[v])
-                _add_scaled(state_flows, 0, row, share)
-                for i in few(0, len(inputs)):
-                    if inputs[i] < len(flat.nodes) or job == COUNT:
-                        _add_scaled(flows, places[i], row, share)
-            elif job == BUILD:
-                _write_node(domains, buckets, flat, spare, v, inputs, spare.numbers[context], total(sums))
-            elif _underflowed(pool, places, row):
+    for _ in range(buckets.offsets[v + 1] - buckets.offsets[v]):
+        checkpoint()
+        _multiply(buckets.pool, walk, len(inputs), row)
+        for s in few(0, len(row)):
+            is_lost = row[s] < TINY
+            for i in few(0, len(inputs) if is_lost else 0):
+                is_lost &= buckets.pool[walk.places[i] + s] > 0
+            if is_lost:
                 return True
-            else:
-                pool[here] = total(sums)
-        _count_up(spare, len(scope), places)
+        count_up(walk, ZERO, n_axes, ZERO, len(inputs))
     return False
 
 
-@inlined
-def _count_up(spare: Spare, n_axes: int, places: Ints) -> None:
-    """Move to the next context. After the last one, the digits are 0 again."""
-    for back in few(0, n_axes):
-        axis = np.uint64(n_axes - 1 - back)
-        spare.digits[axis] += 1
-        if spare.digits[axis] < spare.sizes[axis]:
-            jumps = span(spare.jumps, (n_axes - 1 - back) * len(places), len(places))
-            for i in few(0, len(places)):
-                places[i] += jumps[i]
-            return
-        spare.digits[axis] = 0
+@step
+def _build(domains: Domains, buckets: Buckets, flat: Flat, spare: Spare, v: int) -> None:
+    """Write a node for each context that has a number."""
+    inputs = buckets.inputs[buckets.first_input[v] : buckets.first_input[v + 1]]
+    n_axes = begin(domains, buckets, spare.walk, v, inputs)
+    row = spare.row[: domains.sizes[buckets.variables[v]]]
+    for node in spare.numbers[: buckets.offsets[v + 1] - buckets.offsets[v]]:
         checkpoint()
+        if node >= 0:
+            mass = _multiply(buckets.pool, spare.walk, len(inputs), row)
+            _write_node(domains, buckets, flat, spare, v, inputs, node, mass)
+        count_up(spare.walk, ZERO, n_axes, ZERO, len(inputs))
 
 
 @inlined
-def _first(spare: Spare, n: int) -> Lanes:
-    """1 in the first n lanes, and 0 in the others."""
-    return load(spare.ones, WIDTH - n if n < WIDTH else 0)
-
-
-@inlined
-def _multiply(pool: Floats, places: Ints, row: Floats, spare: Spare) -> Lanes:
-    """row[s] = ∏ pool[place + s], over the places. Gives lanes whose total is the row's.
-
-    The states run along the lanes. The pool, the row and the flows have a tile of room past their ends.
-    """
+def _multiply(pool: Floats, walk: Walk, n_inputs: int, row: Floats) -> float:
+    """Write the product of the inputs' rows, and give its sum. The row has a tile of room past its end."""
     sums = splat(0.0)
     for tile in few(0, (len(row) + WIDTH - 1) // WIDTH):
-        product = _first(spare, len(row) - tile * WIDTH)
-        for i in few(0, len(places)):
-            product *= load(pool, places[i] + tile * WIDTH)
-        store(row, tile * WIDTH, product)
+        state = tile * WIDTH
+        product = row_product(pool, walk, ZERO, n_inputs, state, first_lanes(walk, len(row) - state))
+        store(row, state, product)
         sums += product
-    return sums
-
-
-@inlined
-def _add_scaled(into: Floats, at: int, row: Floats, share: float) -> None:
-    for tile in few(0, (len(row) + WIDTH - 1) // WIDTH):
-        s = tile * WIDTH
-        store(into, at + s, load(into, at + s) + share * load(row, s))
-
-
-@step
-def _underflowed(pool: Floats, places: Ints, row: Floats) -> bool:
-    for s in range(len(row)):
-        positive = row[s] < _TINY
-        for place in places:
-            positive &= pool[place + s] > 0
-        if positive:
-            return True
-    return False
-
-
-@step
-def _set_jumps(domains: Domains, buckets: Buckets, spare: Spare, inputs: Ints, scope: Ints, k: int) -> None:
-    """How far each input's place moves when one axis of the context counts up and the later ones start over."""
-    for axis in range(len(scope)):
-        spare.sizes[axis] = domains.sizes[buckets.variables[scope[axis]]]
-    for i in range(len(inputs)):
-        t = inputs[i]
-        spare.places[i] = buckets.offsets[t]
-        own = buckets.first_scope[t + 1] - 2  # its last axis before the bucket's variable
-        stride = k
-        rewind = 0
-        for axis in range(len(scope) - 1, -1, -1):
-            size = spare.sizes[axis]
-            has_axis = own >= buckets.first_scope[t] and buckets.scopes[own] == scope[axis]
-            spare.jumps[axis * len(inputs) + i] = stride * has_axis - rewind
-            if has_axis:
-                own -= 1
-                rewind += stride * (size - 1)
-                stride *= size
+    return float(total(sums))
 
 
 @inlined
@@ -308,7 +257,7 @@ def _write_node(
     for i in range(len(inputs)):
         if inputs[i] < len(flat.nodes):
             entry = flat.first_entry[inputs[i]] + first
-            context = spare.places[i] - buckets.offsets[inputs[i]]
+            context = spare.walk.places[i] - buckets.offsets[inputs[i]]
             for state in range(flat.states[v]):
                 flat.entries[entry + state] = -1
             for s in range(len(choices)):

@@ -12,9 +12,9 @@ import numpy as np
 from cgpdg.core.arrays import Floats, Ints
 from cgpdg.core.limits import check_memory
 from cgpdg.engine.elimination.ordering import RULES, WEIGHTED_FILL, Cliques, eliminate
+from cgpdg.engine.layout import TINY
 from cgpdg.engine.simd.jit import checkpoint, kernel, step
 
-_TINY = 1e-290  # a product below this is close to losing digits
 _DONE, _UNDERFLOW, _FULL = range(3)
 _MOST_AXES = 64  # of two states each, they would fill any pool
 _FIRST_ROOM = 2048  # entries of messages, which take about as long to fill as a better order takes to find
@@ -174,7 +174,7 @@ def _send(pool: Floats, message: Floats, sizes: Ints, scope: Ints, n_states: int
                 at = np.uint64(places[i] + state * along[i])
                 p *= pool[at, 0]
                 u += pool[at, 1]
-                if p < _TINY:
+                if p < TINY:
                     if pool[at, 0] > 0:
                         return False
                     break

@@ -5,14 +5,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cgpdg.core.arrays import Array, Bools, Floats, Ints, starts
+from cgpdg.core.arrays import Array, Bools, Floats, Ints, lengths, starts
 from cgpdg.core.errors import ModelError
 from cgpdg.core.limits import check_memory, memory_limit
 from cgpdg.core.variables import Discrete
 from cgpdg.engine.circuit import Circuit
-from cgpdg.engine.elimination.buckets import BUILD, COUNT, FLOW, FULL, SEND, UNDERFLOW, Buckets, Spare, compile_buckets
+from cgpdg.engine.elimination.buckets import (
+    BUILD,
+    COUNT,
+    FLOW,
+    FULL,
+    SEND,
+    UNDERFLOW,
+    Spare,
+    compile_buckets,
+    make_spare,
+)
 from cgpdg.engine.elimination.domains import Domains, Product, narrow
 from cgpdg.engine.elimination.ordering import RULES, WEIGHTED_FILL, Cliques, Order, eliminate
+from cgpdg.engine.elimination.pool import Buckets
 from cgpdg.engine.flat import Flat
 from cgpdg.engine.layout import WIDTH
 from cgpdg.engine.parts import Block, Part
@@ -28,7 +39,6 @@ _PATIENCE = 40  # orders, after which one that is far too large and still the be
 _JITTERS = 0.1, 0.4, 1.0  # how much a variable's score may be raised at random
 _SHAKEN = 0.2, 0.5, 1.0  # the share of the variables that get a new jitter
 _HOPELESS = 1e24  # a plan with more table entries has an infinite size
-_ONES = np.repeat([1.0, 0.0], WIDTH)
 _REMEDY = "Observe more variables or name fewer targets, ask for an estimate with likelihood_weighting"
 
 
@@ -64,7 +74,7 @@ class Compiler:
             np.concatenate([*(table.ravel() for table in tables), np.ones(len(self.outlines))]),
         )
         self.children = np.array([f.child for f in factors.tables] + list(stand_ins), np.int64)
-        self.owners = np.arange(len(scopes)).repeat(_lengths(self.product.first_axis))
+        self.owners = np.arange(len(scopes)).repeat(lengths(self.product.first_axis))
         self.has_zero = (
             np.minimum.reduceat(self.product.values, self.product.first_value[:-1]) == 0
             if scopes
@@ -72,6 +82,35 @@ class Compiler:
         )
         self.variable_of = np.arange(len(self.states)).repeat(self.states)
         self.directed = factors.directed
+        self.n_copies = 1
+
+    def repeated(self, n_copies: int) -> "Compiler":
+        """So many copies of a discrete model, which share nothing but their numbers. It is only for making plans."""
+
+        def tiled(array: Array, shift: int = 0) -> Array:
+            """Each copy's entries are `shift` more than those before."""
+            return np.add.outer(shift * np.arange(n_copies), array).ravel()
+
+        def tiled_starts(first: Ints, shift: int) -> Ints:
+            return np.append(tiled(first[:-1], shift), shift * (n_copies - 1) + first[-1])
+
+        product = self.product
+        twin = copy.copy(self)
+        twin.n_copies = n_copies
+        twin.n_variables = n_copies * self.n_variables
+        twin.states = tiled(self.states)
+        twin.first_state = tiled_starts(self.first_state, len(self.variable_of))
+        twin.variable_of = tiled(self.variable_of, self.n_variables)
+        twin.children = np.where(tiled(self.children) < 0, -1, tiled(self.children, self.n_variables))
+        twin.owners = tiled(self.owners, len(self.children))
+        twin.has_zero = np.tile(self.has_zero, n_copies)
+        twin.product = product._replace(
+            first_axis=tiled_starts(product.first_axis, len(product.axes)),
+            axes=tiled(product.axes, self.n_variables),
+            strides=tiled(product.strides),
+            first_value=tiled_starts(product.first_value, 0),
+        )
+        return twin
 
     def plan(
         self, allowed: Bools | None = None, needed: Bools | None = None, children_first: bool = False
@@ -166,7 +205,7 @@ class Plan:
     def _try(self, rule: int, jitter: Floats | None, bound: float) -> Order:
         """One order. One table that passes `bound` by itself spares the search, which is quadratic in its scope."""
         logs = np.append(0, np.log(self._weights[self._cliques.members]).cumsum())[self._cliques.first]
-        if _lengths(logs).max(initial=0) > np.log(max(bound, 1)):
+        if lengths(logs).max(initial=0) > np.log(max(bound, 1)):
             return Order(np.empty(0, np.int64), np.zeros(1, np.int64), np.empty(0, np.int64), np.inf)
         return eliminate(self._cliques, self._weights, self.present, rule, jitter, bound)
 
@@ -199,12 +238,28 @@ class Plan:
     def marginals(self) -> tuple[float, Floats]:
         """`log_total`, and the probability of each state (laid out by `first_state`) given the allowed ones."""
         log_total, _, _, spare = self._eliminate(FLOW)
+        return log_total, self._probabilities(spare)
+
+    def of_each_copy(self, with_marginals: bool) -> tuple[Floats, Floats]:
+        """`log_total` and the marginals, or zeros, with a row for each of the compiler's copies."""
+        compiler = self.compiler
+        _, _, buckets, spare = self._eliminate(FLOW if with_marginals else SEND)
+        layer_copies = buckets.variables[1:] * compiler.n_copies // compiler.n_variables
+        table_copies = buckets.tables * compiler.n_copies // max(len(compiler.children), 1)
+        with np.errstate(divide="ignore"):
+            logs = np.log(spare.tops[1:])
+        log_totals = np.bincount(np.append(layer_copies, table_copies), logs, compiler.n_copies)
+        return log_totals.astype(float), self._probabilities(spare).reshape(compiler.n_copies, -1)
+
+    def _probabilities(self, spare: Spare) -> Floats:
+        """Each variable's flows are divided by their sum, so that rounding takes none past 1, nor a sure one below."""
         domains = self.domains
-        owners = self.compiler.variable_of
-        places = np.flatnonzero(spare.flows[: len(owners)])
-        probabilities = np.zeros(len(owners))
-        probabilities[domains.first[owners[places]] + domains.choices[places]] = spare.flows[places]
-        return log_total, probabilities
+        probabilities = np.zeros(len(domains.choices))
+        places = spare.flows[: len(probabilities)].nonzero()[0]
+        owners = self.compiler.variable_of[places]
+        flows = spare.flows[places]
+        probabilities[domains.first[owners] + domains.choices[places]] = flows / np.bincount(owners, flows)[owners]
+        return probabilities
 
     def expected_counts(self) -> tuple[float, Floats]:
         """`log_total`, and the posterior of each table's entries, laid out as the product's values.
@@ -229,23 +284,7 @@ class Plan:
         values[0] = nodes[0] = 1  # layer 0's
         entries[0] = 0
         flat = Flat(parents, nodes, states, first_value, first_entry, values, entries)
-        most_inputs = _lengths(buckets.first_input)[1:].max(initial=0)
-        widest = _lengths(buckets.first_scope).max()
-        n_flows = buckets.offsets[-1] if goal == COUNT else contexts.sum() * (goal == FLOW)
-        spare = Spare(
-            digits=np.zeros(widest + 1, np.int64),
-            places=np.empty(most_inputs, np.int64),
-            sizes=np.empty(widest, np.int64),
-            ones=_ONES,
-            jumps=np.empty(most_inputs * widest, np.int64),
-            row=np.empty(states.max() + 2 * WIDTH),
-            tops=np.empty(len(buckets.offsets)),
-            lows=np.empty(len(buckets.offsets)),
-            numbers=np.empty(contexts.max() * (goal == BUILD), np.int32),
-            contexts=np.empty(contexts.sum() * (goal == BUILD), np.int32),
-            flows=np.zeros(len(self.domains.choices) + n_flows + WIDTH),
-            counts=np.zeros(len(self.compiler.product.values) * (goal == COUNT)),
-        )
+        spare = make_spare(self.compiler.product, self.domains, buckets, goal)
         strict = not (self.children_first or goal == COUNT)
         outcome, log_total = compile_buckets(self.compiler.product, self.domains, buckets, flat, spare, goal, strict)
         if outcome == UNDERFLOW:
@@ -262,15 +301,15 @@ class Plan:
         layer_of = np.zeros(len(self.present), np.int64)
         layer_of[variables[1:]] = np.arange(1, n_layers)
         inputs = np.concatenate([
-            np.arange(n_layers - 1, 0, -1).repeat(_lengths(order.first_context)),
-            np.arange(n_layers, n_layers + len(self.tables)).repeat(_lengths(self._cliques.first)),
+            np.arange(n_layers - 1, 0, -1).repeat(lengths(order.first_context)),
+            np.arange(n_layers, n_layers + len(self.tables)).repeat(lengths(self._cliques.first)),
         ])  # fmt: skip
         layers = layer_of[np.append(order.contexts, product.axes[self.axes])]
         sort = np.argsort(inputs * n_layers + layers)
         scopes = layers[sort]
         axes = np.concatenate([np.zeros(len(order.contexts), np.int64), self.axes])[sort]
         first_scope = inputs[sort].searchsorted(np.arange(n_layers + len(self.tables) + 1))
-        homes = np.where(_lengths(first_scope) > 0, np.append(0, scopes)[first_scope[1:]], 0)
+        homes = np.where(lengths(first_scope) > 0, np.append(0, scopes)[first_scope[1:]], 0)
         homes[0] = -1
         by_home = homes.argsort(kind="stable")
         offsets = np.append(0, _products(self.domains.sizes[variables[scopes]], first_scope).astype(np.int64).cumsum())
@@ -344,10 +383,4 @@ class Compiled:
 def _products(sizes: Ints, first: Ints) -> Array:
     """The product of each run of sizes."""
     products = np.multiply.reduceat(np.append(sizes, 1.0), first[:-1])
-    return np.where(_lengths(first) > 0, products, 1.0)
-
-
-def _lengths(first: Array) -> Array:
-    """The length of each run. On a small network, `np.diff` spends most of its time on its arguments."""
-    lengths: Array = first[1:] - first[:-1]
-    return lengths
+    return np.where(lengths(first) > 0, products, 1.0)

@@ -16,11 +16,12 @@ from cgpdg.core.errors import ModelError, TooLargeError
 from cgpdg.core.limits import memory_limit
 from cgpdg.core.threads import parallel_map
 from cgpdg.engine.circuit import Circuit
-from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE, MATCHES
-from cgpdg.engine.layout import MISSING, WIDTH
+from cgpdg.engine.downward import LOG_EVIDENCE, MATCHES
+from cgpdg.engine.layout import WIDTH
 from cgpdg.inference.answer_layout import AnswerLayout
 from cgpdg.inference.runner import Runner
 from cgpdg.inference.solver import NO_TARGETS, NothingPossible, Solver
+from cgpdg.network.compile.absorption import Absorber
 from cgpdg.network.compile.compiler import Compiled, Compiler, Plan, UnderflowError
 from cgpdg.network.compile.contest import TRIES, Contest
 from cgpdg.network.compile.factors import Factors
@@ -30,7 +31,7 @@ from cgpdg.tables.coded import Coded, padded
 _T = TypeVar("_T")
 
 _COMPILE = 80e-9  # for each table entry
-_ABSORBED = 5e-9  # the same, where the graph is the posterior and is not stored
+_ABSORBED = 2e-9  # the same, where the graph is the posterior and is not stored
 _BUILD = 15e-9  # the same, with no search for an order
 _RUN, _RUN_OUT_OF_CACHE = 6e-9, 12e-9  # for each edge and tile
 _CACHED_EDGES = 1e6
@@ -46,6 +47,8 @@ _PLAN_PER_VARIABLE = 5e-6
 _SMALL = 13  # a model whose compilation costs no more than so many plans is always compiled whole
 _ORDERING_SHARE = 0.3  # of the rows' cost, for a better order of the whole model: the first can be twice too large
 _GLANCE = 256
+_MOST_AT_ONCE = 16  # rows that are absorbed side by side
+_ENTRIES_AT_ONCE = 5e6  # in all of those. Past that, planning costs little beside eliminating
 _PROBES = 8  # rows whose plans stand for the rest
 
 
@@ -128,9 +131,10 @@ class Planner:
         elif not layout.targets and (complete := self._complete_rows(coded)).any():
             self._score(coded, complete, out[:, offset : offset + coded.n_rows])
         elif coded.n_rows > 1 and self._rows_apart_are_cheaper(coded, layout):
-            rows = parallel_map(lambda row: self._answers(coded.take(np.array([row])), layout), range(coded.n_rows))
-            for row, answers in enumerate(rows):
-                out[:, offset + row] = answers[:, 0]
+            runs = coded.in_runs(self._rows_at_once(coded, layout))
+            for answers in parallel_map(lambda some: self._apart(some, layout), list(runs)):
+                out[:, offset : offset + answers.shape[1]] = answers
+                offset += answers.shape[1]
         else:
             self._together(coded, layout, out, offset)
 
@@ -159,6 +163,10 @@ class Planner:
     @cached_property
     def _relevance(self) -> Relevance:
         return Relevance(self.compiler)
+
+    @cached_property
+    def _absorber(self) -> Absorber:
+        return Absorber(self._relevance)
 
     @cached_property
     def _is_small(self) -> bool:
@@ -230,7 +238,9 @@ class Planner:
     def _together(self, coded: Coded, layout: AnswerLayout, out: Floats, offset: int) -> None:
         """One graph for all rows or, if that is too large, one for each half of the targets and its ancestors."""
         try:
-            if not (coded.n_rows == 1 and self._read_off(coded, layout, out[:, offset])):
+            if coded.n_rows == 1 and (answers := self._read_off(coded, layout)) is not None:
+                out[:, offset] = answers[:, 0]
+            else:
                 self.solver(coded, layout.targets).marginals(coded, layout, out, offset)
         except TooLargeError:
             least = self._relevance.plan(coded, ()) if len(layout.targets) > 1 else None
@@ -243,35 +253,44 @@ class Planner:
                 rows = np.r_[MATCHES, LOG_EVIDENCE, layout.rows[half[0]].start : layout.rows[half[-1]].stop]
                 out[rows, columns] = self._answers(coded, part)[:, : coded.n_rows]
 
-    def _read_off(self, case: Coded, layout: AnswerLayout, out: Floats) -> bool:
-        """Answer one row from its plan alone, if that absorbs all its evidence and is the cheapest way."""
-        if not self._absorbs(case):
-            return False
+    def _apart(self, coded: Coded, layout: AnswerLayout) -> Floats:
+        """The answers from a plan for each row."""
+        if coded.n_rows == 1:
+            return self._answers(coded, layout)[:, :1]
+        plan = self._absorber.plan(coded, layout)
+        # A row that is far larger than the probes is worth a better order.
+        if plan and plan.size < 4 * _ENTRIES_AT_ONCE:
+            with suppress(TooLargeError):
+                if (answers := self._absorbed(plan, layout)) is not None:
+                    return answers
+        return np.hstack([self._apart(case, layout) for case in coded.in_runs(1)])
+
+    def _rows_at_once(self, coded: Coded, layout: AnswerLayout) -> int:
+        if not self._absorber.absorbs(coded):
+            return 1
+        plans = [self._relevance.plan(case, layout.targets) for case in _probes(coded)]
+        size = np.mean([plan.first_size if plan else math.inf for plan in plans])
+        return int(np.clip(_ENTRIES_AT_ONCE / (1 + size), 1, _MOST_AT_ONCE))
+
+    def _read_off(self, case: Coded, layout: AnswerLayout) -> Floats | None:
+        """One row's answers from its plan alone, if that absorbs all its evidence and is the cheapest way."""
+        if not self._absorber.absorbs(case):
+            return None
         plan = self._relevance.plan(case, layout.targets)
         if plan is None or self._whole_cost(1) < self._row_cost(case, plan):
-            return False
-        try:
-            plan.improve(0.05)
-            log_total, probabilities = plan.marginals() if layout.targets else (plan.log_total(), np.empty(0))
-        except UnderflowError:
-            return False
-        self._spent += self._plan_cost + plan.size * _ABSORBED
-        out[MATCHES], out[LOG_EVIDENCE] = 0, log_total - self.log_partition
-        firsts = self.compiler.first_state[[self.compiler.ids[name] for name in layout.targets]]
-        places = np.arange(FIRST_ANSWER, layout.height) + (firsts - layout.firsts).repeat(layout.sizes)
-        out[FIRST_ANSWER:] = probabilities[places] if log_total > -math.inf else np.nan
-        return True
+            return None
+        return self._absorbed(plan.improve(0.05), layout)
 
-    def _absorbs(self, case: Coded) -> bool:
-        return not self.factors.regressions and bool((case.codes >= MISSING).all())
+    def _absorbed(self, plan: Plan, layout: AnswerLayout) -> Floats | None:
+        if (answers := self._absorber.answers(plan, layout)) is not None:
+            self._spent += self._plan_cost + plan.size * _ABSORBED
+            answers[LOG_EVIDENCE] -= self.log_partition
+        return answers
 
     def _row_cost(self, case: Coded, plan: Plan | None) -> float:
         cost = self._cost(plan, 1)
-        return (
-            min(cost, self._plan_cost + plan.size * _ABSORBED)
-            if plan and cost < math.inf and self._absorbs(case)
-            else cost
-        )
+        is_absorbed = plan is not None and cost < math.inf and self._absorber.absorbs(case)
+        return min(cost, self._plan_cost + plan.size * _ABSORBED) if plan and is_absorbed else cost
 
     def _rows_apart_are_cheaper(self, coded: Coded, layout: AnswerLayout) -> bool:
         together = self._whole_cost(coded.n_rows)

@@ -138,6 +138,16 @@ def test_an_hmm_answers_as_its_general_form(seed):
     assert pickle.loads(pickle.dumps(hmm.smooth(table, "id")))["n"].mean.shape == (86,)
 
 
+def test_an_hmms_vague_cells_and_point_masses_answer_as_in_its_general_form():
+    emissions = {"d": Categorical([0, 1, 2], [[0.7, 0.3, 0], [0.1, 0.4, 0.5]]), "x": Gaussian([0, 2], 1)}
+    hmm = HMM([0, 1], [1, 0], [[0.6, 0.4], [0.3, 0.7]], emissions | {"rain": Gaussian([0, 3], [0, 1])})
+    rows = {"d": [0, cgpdg.OneOf(1, 2), None, 1], "x": [0.5, None, Between(1, 4), 2], "rain": [0, None, None, 2.5]}
+    general = DynamicNetwork(hmm.distributions, hmm.first).smooth(rows)
+    pd.testing.assert_frame_equal(hmm.smooth(rows).to_frame(), general.to_frame(), atol=1e-12)
+    for name in ("x", "rain"):
+        assert_allclose(hmm.smooth(rows)[name].cdf(1.5), general[name].cdf(1.5))
+
+
 def test_an_hmm_draws_given_rows_and_known_states():
     hmm = HMM(["a", "b"], [0.3, 0.7], [[0.9, 0.1], [0.4, 0.6]], {"x": Gaussian([0, 2], 1)})
     rows, known = {"x": [0.5, None, Between(3, 4)]}, [None, "a", None]

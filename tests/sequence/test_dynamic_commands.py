@@ -57,6 +57,15 @@ def test_rows_in_any_order(files, rows):
     assert "--no-stream" in cgpdg("dynamic", "filter", *files, *KEYS, "--stream").err
 
 
+def test_decode_keeps_the_cells_as_typed(files, tmp_path):
+    lines = ["shop,week,price,sales,note", "007,1,1.50,2.000,1e3", "007,2,0.10,,NA", "007,3,2,12345678901234567.0,0.10"]
+    files[1].write_text("\n".join(lines))
+    written = cgpdg("dynamic", "decode", *files, *KEYS).out.splitlines()
+    assert [line.rsplit(",", 2)[0] for line in written] == lines
+    assert cgpdg("dynamic", "decode", *files, *KEYS, "-o", tmp_path / "path.parquet").status == 0
+    assert pd.read_parquet(tmp_path / "path.parquet").loc[0, ["shop", "price"]].tolist() == ["007", 1.5]
+
+
 def test_forecast_with_inputs(files, rows, tmp_path):
     (future := tmp_path / "future.csv").write_text("price\n1\n2\n")
     ahead = cgpdg("dynamic", "forecast", *files, *KEYS, "--inputs", future, "--quantile", 0.9).table()

@@ -185,6 +185,26 @@ def test_a_stream_answers_as_the_whole(model, by):
         model.log_prob(Stream(lambda: iter([rows[13:], rows[:13]])), by, order="t")
 
 
+@models
+@pytest.mark.parametrize("layout", ["by sequence", "one goes on late", "one time in each part"])
+@pytest.mark.parametrize("dated", [False, True])
+def test_a_stream_of_short_sequences_answers_as_the_whole(model, layout, dated):
+    rows = model.sample(4, seed=0, sequences=12)[["sequence", "y"]].assign(t=np.tile([0, 1, 2, 3], 12))
+    rows = rows.drop(index=[6, 21, 22])
+    if layout == "one goes on late":
+        rows = pd.concat([rows.drop(index=7), rows.loc[[7]]])
+    if layout == "one time in each part":
+        rows = rows.sort_values("t", kind="stable")
+    if dated:
+        rows["t"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rows["t"], "D")
+    rows = rows.reset_index(drop=True)
+    stream = Stream(lambda: (rows[start : start + 11] for start in range(0, len(rows), 11)))
+    assert_allclose(model.log_prob(stream, "sequence", order="t"), model.log_prob(rows, "sequence", order="t"))
+    pd.testing.assert_frame_equal(
+        pd.concat(model.filter(stream, "sequence", order="t")), model.filter(rows, "sequence", order="t").to_frame()
+    )
+
+
 def test_a_file_streams(tmp_path):
     rows = panel(WALK).drop(columns="t")
     rows.to_csv(tmp_path / "rows.csv", index=False)

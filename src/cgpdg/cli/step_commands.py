@@ -25,6 +25,7 @@ from cgpdg.cli.step_options import (
 )
 from cgpdg.cli.terminal import progress
 from cgpdg.core.errors import DataError, Notice, notify
+from cgpdg.core.names import unused_column
 
 _DEFAULT_LENGTH = 100
 
@@ -169,42 +170,46 @@ def decode(
 ) -> None:
     """Write the likeliest path of the hidden variables.
 
-    Steps keep the table's columns. A segment runs from step `start`, counted from 0, to just before `stop`.
+    Steps keep the table's cells as they were typed. A segment runs from step `start`, counted from 0, to just before
+    `stop`.
     """
     import warnings
 
-    from cgpdg.core.names import unused_column
-    from cgpdg.core.variables import Matcher
+    import pyarrow as pa
+
+    from cgpdg.cli import refilling
+    from cgpdg.tables.arrow import to_array, to_arrow
+    from cgpdg.tables.files import held_values
     from cgpdg.tables.io.writer import write_table
 
     if segments and probabilities:
         raise DataError("--probabilities are for steps, not segments. Give one of the two options.")
-    opened, rows, by = _opened(model, table, by, output)
     options = _options(order, no_order, known, max_gaussians, unknown)
-    decoding = opened.decode(rows, by, **options)
     if segments or (segments is None and is_fasta(table) and not probabilities):
-        write_table(decoding.segments(), output)
+        opened, rows, by = _opened(model, table, by, output)
+        write_table(opened.decode(rows, by, **options).segments(), output)
         return
-    columns = Matcher(list(rows.columns))
-    hidden = [
-        name
-        for name in decoding
-        if name not in opened.variables or (at := columns.find(name)) is None or rows.iloc[:, at].isna().any()
-    ]
-    if states := [name for name in hidden if name not in opened.variables]:  # an HMM sums over its missing cells
-        hidden = states
-    labels = {name: unused_column(name, rows.columns) for name in hidden}
-    for name, label in labels.items():
-        if label != name:
-            notify(Notice(f"{table} already has a column {name!r}, so the path is in {label!r}."))
+    if is_fasta(table):
+        opened, rows, by = _opened(model, table, by, output)
+        values = kept = to_arrow(_as_letters(rows.copy(), table))
+    else:
+        common.check_table_output(output, table)
+        opened = open_dynamic_model(model)
+        source = common.open_source(table, with_inputs(opened))
+        rows = values = held_values(source, as_typed=True)
+        kept = pa.concat_tables(refilling.refilled(source, refilling.parts_of(source, rows), output))
+    decoding = opened.decode(rows, by, **options)
+    labels = _path_labels(opened, values, table)
     added = {label: decoding[name] for name, label in labels.items()}
     if probabilities:
         with warnings.catch_warnings(action="ignore", category=Notice):  # decode has given each already
             smoothed = opened.smooth(rows, by, **options)
-        for name in filter(opened.template.n_states, hidden):
+        for name in filter(opened.template.n_states, labels):
             answer = smoothed[name] if name in opened.variables else smoothed.state
-            added |= {unused_column(f"{labels[name]}={state}", rows.columns): answer[state] for state in answer.states}
-    write_table(_as_letters(rows, table).assign(**added), output)
+            added |= {unused_column(f"{labels[name]}={s}", kept.column_names): answer[s] for s in answer.states}
+    for label, cells in added.items():
+        kept = kept.append_column(label, to_array(cells))
+    write_table([kept], output)
 
 
 def forecast(
@@ -301,6 +306,24 @@ def sample(
         options = _options(order, no_order, None, max_gaussians, "error")
         drawn = opened.sample(n, seed, sequences=sequences, given=rows, by=by, **options)
     write_table(drawn, output)
+
+
+def _path_labels(model: Any, rows: Any, table: str) -> dict[str, str]:
+    """A new column for each variable that has gaps in some Arrow rows. An HMM sums over all but its state."""
+    from cgpdg.core.variables import Matcher
+
+    columns = Matcher(rows.column_names)
+
+    def has_gaps(name: str) -> bool:
+        return (at := columns.find(name)) is None or any(rows[at].is_null(nan_is_null=True).unique().to_pylist())
+
+    states = [name for name in model.template.variables if name not in model.variables]
+    hidden = states or filter(has_gaps, model.variables)
+    labels = {name: unused_column(name, rows.column_names) for name in hidden}
+    for name, label in labels.items():
+        if label != name:
+            notify(Notice(f"{table} already has a column {name!r}, so the path is in {label!r}."))
+    return labels
 
 
 def _opened(model: str, table: str, by: str | None, output: Path | None) -> tuple[Any, Any, str | None]:

@@ -9,14 +9,15 @@ import numpy as np
 from cgpdg.core.arrays import Array, Floats, Ints
 from cgpdg.core.threads import parallel_map
 from cgpdg.core.variables import Discrete
-from cgpdg.inference.answers import ContinuousAnswer, DiscreteAnswer
-from cgpdg.sequence.counts import CountAnswer
+from cgpdg.distributions.categorical import uniform
+from cgpdg.inference.answers import DiscreteAnswer
+from cgpdg.sequence.emitted import blank_steps, gaps_given_states
 from cgpdg.sequence.panel import check_steps
 from cgpdg.sequence.question import Question
 from cgpdg.sequence.recursions.part import StepFindings
 from cgpdg.sequence.results import Answered
 from cgpdg.sequence.scores import POSSIBLE, Scores
-from cgpdg.sequence.step_answers import StepAnswer, normal_mixtures
+from cgpdg.sequence.step_answers import StepAnswers
 from cgpdg.sequence.step_inference import PathCells, StepInference
 from cgpdg.sequence.template import Template
 from cgpdg.sequence.tiled.passes import Passes
@@ -26,12 +27,18 @@ from cgpdg.tables.coded import Coded
 
 
 class ChainInference(StepInference):
-    """The hidden state comes from the `passes`. The general recursions answer for the columns, if those are asked."""
+    """The hidden state comes from the `passes`. The general recursions answer for the columns' gaps, if asked."""
 
     def __init__(self, template: Template, passes: Passes) -> None:
         super().__init__(template)
         self.passes = passes
         self.state = next(iter(template.variables))
+
+    @cached_property
+    def one_step(self) -> StepInference:
+        """That of the same model if it may start in any state."""
+        start = {(self.state, 0): uniform(self.template.states(self.state))}
+        return StepInference(self.template.with_distributions(start))
 
     def score(self, question: Question, max_gaussians: int | None) -> StepFindings:
         passes = self.passes
@@ -44,20 +51,20 @@ class ChainInference(StepInference):
 
     def posteriors(self, question: Question, smooth: bool, max_gaussians: int | None) -> Answered:
         scores, by_step = self._probabilities(question, smooth)
-        answers = _Posteriors(self, question, smooth, question.sequences.restored(by_step))
-        return Answered(scores, answers, (self.state,))
+        return Answered(scores, _Posteriors(self, question, scores, by_step), (self.state,))
 
     def forecast(self, question: Question, horizon: int, inputs: Coded | None, max_gaussians: int | None) -> Answered:
-        sequences, transition = question.sequences, self.passes.transition
+        sequences = question.sequences
+        transition = self.passes.transition
         shape = len(sequences.lengths), horizon, len(transition)
         check_steps(horizon, shape[0] * shape[2], "A forecast of", "Forecast fewer")
         scores, filtered = self._probabilities(question, smooth=False)
         ahead = np.empty(shape)
-        last = sequences.origins + sequences.lengths - 1
-        ahead[:, 0] = filtered[last] @ transition if len(filtered) else self.passes.start
+        ahead[:, 0] = filtered[sequences.lasts] @ transition if len(filtered) else self.passes.start
         for t in range(1, horizon):
             ahead[:, t] = ahead[:, t - 1] @ transition
-        return Answered(scores, _Emitted(self, ahead.reshape(-1, len(transition))), (self.state,))
+        answers = partial(blank_steps, self.template, self.passes.emitter, ahead.reshape(-1, len(transition)))
+        return Answered(scores, answers, (self.state,))
 
     def decode(self, question: Question, max_gaussians: int | None) -> Answered:
         """The likeliest path of the hidden state alone, with the missing cells summed out."""
@@ -87,7 +94,8 @@ class ChainInference(StepInference):
         return scores, out
 
     def _each_batch(self, question: Question, job: Callable[[Steps, Tracks], Scores]) -> Scores:
-        steps, sequences = question.whole(), question.sequences
+        steps = question.whole()
+        sequences = question.sequences
         batches = plan(sequences.origins, sequences.lengths, len(self.passes.start))
         scores = Scores.blank(len(sequences.lengths))
         largest = self.passes.most_bytes(max((tracks.n_slots for tracks in batches), default=0))
@@ -102,18 +110,21 @@ class ChainInference(StepInference):
 
 
 class _Posteriors:
-    def __init__(self, inference: ChainInference, question: Question, smooth: bool, probabilities: Floats) -> None:
+    def __init__(self, inference: ChainInference, question: Question, scores: Scores, by_step: Floats) -> None:
         self._inference = inference
         self._question = question
-        self._smooth = smooth
-        self._state = inference.of_state(probabilities)
+        self._scores = scores
+        self._by_step = by_step
+        self._state = inference.of_state(question.sequences.restored(by_step))
 
     def __call__(self, name: str) -> Any:
-        return self._state if name == self._state.name else self._columns.answer(name)
+        return self._state if name == self._state.name else self._columns(name)
 
     @cached_property
-    def _columns(self) -> Answered:
-        return StepInference.posteriors(self._inference, self._question, self._smooth, None)
+    def _columns(self) -> StepAnswers:
+        panel = self._question.panel()
+        found = gaps_given_states(self._inference.one_step, panel, self._by_step, self._scores)
+        return StepAnswers(self._inference.template, panel, found, self._question.sequences.steps)
 
 
 class _Path:
@@ -131,32 +142,6 @@ class _Path:
         panel = self._question.panel()
         panel.coded.column(self._inference.state)[:] = self._path
         return PathCells(self._inference, panel, self._scores)
-
-
-class _Emitted:
-    """The answers for steps to come, each a mixture over the states with these weights."""
-
-    def __init__(self, inference: ChainInference, weights: Floats) -> None:
-        self._inference = inference
-        self._weights = weights
-
-    def __call__(self, name: str) -> StepAnswer:
-        emitter, weights = self._inference.passes.emitter, self._weights
-        variable = self._inference.template.variables[name]
-        if isinstance(variable, Discrete):
-            return DiscreteAnswer(name, variable, weights @ emitter.tables[name] if name in emitter.tables else weights)
-        if name in emitter.rates:
-            return CountAnswer(
-                name, weights, np.broadcast_to(emitter.rates[name], weights.shape), np.zeros(len(weights))
-            )
-        assert emitter.gaussians
-        j = emitter.gaussians.rank[name]
-        means, variances = emitter.gaussians.means[:, j], emitter.gaussians.stds[:, j] ** 2
-        mean = weights @ means
-        variance = weights @ variances + (weights * (means - mean[:, None]) ** 2).sum(axis=1)
-        return ContinuousAnswer(
-            name, variable, mean, variance, partial(normal_mixtures, weights.T, means[:, None], variances[:, None])
-        )
 
 
 def _blank_impossible(scores: Scores, question: Question, out: Array, blank: float) -> None:

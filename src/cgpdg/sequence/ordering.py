@@ -159,9 +159,9 @@ def ordered(sequences: Sequences, frame: Frame, label: Any, is_guess: bool) -> S
         )
         cause = f"the time {times[rows[at]]} is also in row {rows[at]}. {remedy}.{hint}"
         raise CellError(int(rows[at + 1]), label, cause)
-    spacing = _spacing(gaps)
+    spacing = spacing_of(gaps)
     strides = strides_of(gaps, spacing)
-    last = ticks[(sequences.origins + sequences.lengths - 1)[sequences.lengths > 0]]
+    last = ticks[sequences.lasts[sequences.lengths > 0]]
     result = replace(sequences, order=rows if is_moved else sequences.order, time=label, times=times)
     result = replace(result, clock=replace(clock, spacing=spacing), last_ticks=last)
     if n_skipped := check_skipped(strides, label):
@@ -185,7 +185,7 @@ def ordered(sequences: Sequences, frame: Frame, label: Any, is_guess: bool) -> S
 
 def strides_of(gaps: Array, spacing: Any) -> Ints:
     """How many steps each gap between times is, or less than 1 if no whole number. Without a spacing, each is one."""
-    if spacing is None:
+    if spacing is None or (gaps == spacing).all():
         return (gaps > 0).astype(np.int64)
     strides = np.rint(gaps / spacing)
     return np.where(np.abs(gaps / spacing - strides) <= _OFF_THE_GRID, np.minimum(strides, _FAR), 0).astype(np.int64)
@@ -200,7 +200,7 @@ def check_skipped(strides: Ints, label: Any) -> int:
     return n_skipped
 
 
-def _spacing(gaps: Array) -> Any:
+def spacing_of(gaps: Array) -> Any:
     """That of the times, or None if they have none."""
     if not len(gaps):
         return None

@@ -41,7 +41,8 @@ class Sequences:
         numbered = cells.dtype.kind in "iu" and not isinstance(cells, pd.Categorical) and not cells.isna().any()
         keys = np.asarray(cells) if numbered else distinct(cells)[0]
         heads = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]])[: len(keys)])
-        runs, (owners, labels) = np.diff(heads, append=len(keys)), cells[heads].factorize(use_na_sentinel=False)
+        runs = np.diff(heads, append=len(keys))
+        owners, labels = cells[heads].factorize(use_na_sentinel=False)
         for position, label in enumerate([] if numbered else labels.tolist()):
             if is_blank(label) or label is pd.NaT or not str(label).strip():
                 row = int(heads[(owners == position).argmax()])
@@ -62,6 +63,11 @@ class Sequences:
         steps = np.empty(len(present), np.intp)
         steps[self.order[present]] = present
         return steps
+
+    @property
+    def lasts(self) -> Ints:
+        """The last step of each sequence."""
+        return self.origins + self.lengths - 1
 
     def row(self, s: int, t: int) -> int:
         """The row of the table that holds a step, or -1 if it was skipped."""

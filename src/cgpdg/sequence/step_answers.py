@@ -35,13 +35,14 @@ class StepAnswers:
     def __call__(self, name: str) -> StepAnswer:
         variable = self._template.variables[name]
         if isinstance(variable, Discrete):
-            return DiscreteAnswer(name, variable, self._blanked(self._probabilities(name, len(variable.states))))
+            return DiscreteAnswer(name, variable, self._blanked(self._probabilities(name)))
         if name in self._found.numbers:
             terms = self._found.numbers[name]()
         elif name in self._template.counts:
             terms = CountTerms(np.empty(0, np.intp), np.empty(0), np.empty(0))
         else:
-            terms = NormalTerms(np.empty(0, np.intp), np.empty(0), np.empty(0), np.empty(0))
+            seen = self._panel.coded.column(name)
+            terms = NormalTerms(None, np.empty(0), seen.copy(), np.zeros(len(seen)))
         if isinstance(terms, NormalTerms) and terms.rows is None:
             mean, variance = self._blanked(self._chosen(terms.means)), self._blanked(self._chosen(terms.variances))
             return ContinuousAnswer(name, variable, mean, variance, partial(normal_mixtures, 1.0, mean, variance))
@@ -82,10 +83,9 @@ class StepAnswers:
             answers[self._chosen(failed.repeat(self._panel.lengths))] = np.nan
         return answers
 
-    def _probabilities(self, name: str, n_states: int) -> Floats:
-        if name in self._found.states:
-            return self._chosen(self._found.states[name])
-        return np.asarray(self._chosen(self._panel.coded.column(name))[:, None] == np.arange(n_states), np.float64)
+    def _probabilities(self, name: str) -> Floats:
+        states = self._found.states
+        return self._chosen(states[name] if name in states else seen_states(self._template, self._panel, name))
 
     def _with_seen(self, cells: Floats, rows: Ints, *fields: tuple[Floats, Floats | float]) -> list[Array]:
         """The chosen rows' terms, by their place among those. Where a cell is seen, it has one of the other values."""
@@ -150,6 +150,11 @@ class _Mixtures:
         if self._terms.exact:
             self._terms = self._terms.exact()
         return self._answers.components(self._cells, self._terms)
+
+
+def seen_states(template: Template, panel: Panel, name: str) -> Floats:
+    """By row and state, 1 where that is the cell."""
+    return np.asarray(panel.coded.column(name)[:, None] == np.arange(template.n_states(name)), np.float64)
 
 
 def normal_mixtures(

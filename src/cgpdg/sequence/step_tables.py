@@ -7,14 +7,14 @@ import numpy as np
 from cgpdg.core.arrays import Ints
 from cgpdg.core.errors import DataError
 from cgpdg.core.variables import Continuous
+from cgpdg.engine.layout import MISSING
 from cgpdg.sequence import draws
 from cgpdg.sequence.ordering import time_column
 from cgpdg.sequence.question import Question
-from cgpdg.sequence.recursions.part import SCORE, SMOOTH, Request
+from cgpdg.sequence.recursions.part import SCORE, Request
 from cgpdg.sequence.results import Answered
 from cgpdg.sequence.scores import POSSIBLE
 from cgpdg.sequence.sequences import Sequences
-from cgpdg.sequence.step_answers import StepAnswers
 from cgpdg.sequence.step_inference import StepInference, best_guess
 from cgpdg.sequence.template import Template
 from cgpdg.sequence.times import times_of
@@ -31,6 +31,7 @@ def imputed(
     rng: np.random.Generator | None,
 ) -> Answered:
     """Answers that are codes or numbers by step: draws, the likeliest path, or modes and means."""
+    question.whole()  # which codes the table once for all that follows
     if joint:
         return inference.decode(question, max_gaussians)
     panel = question.panel()
@@ -38,22 +39,24 @@ def imputed(
         found = draws.draw(inference, panel, rng, max_gaussians)
         return Answered(found.scores, panel.coded.column, (), found.merged)
     template = inference.template
-    found = inference.run(panel, Request(SMOOTH, max_gaussians))
-    answers = StepAnswers(template, panel, found, None)
-    guesses = panel.copy()
+    smoothed = inference.posteriors(question, True, max_gaussians)
+    failures = smoothed.scores.failures
     names = [name for name in _columns_of(template, question) if panel.coded.missing(name).any()]
     for name in names:
-        np.copyto(guesses.coded.column(name), best_guess(answers(name)), where=panel.coded.missing(name))
+        blank = MISSING if template.n_states(name) else np.nan
+        guesses = question.sequences.arranged(best_guess(smoothed.answer(name)), blank)
+        np.copyto(panel.coded.column(name), guesses, where=panel.coded.missing(name))
+    panel.hold(template.static)
     if names and _has_zeros(template):
-        rounded = guesses.copy()
+        rounded = panel.copy()
         for name in set(template.counts).intersection(names):
             rounded.coded.column(name).round(out=rounded.coded.column(name))
-        clashes = inference.run(rounded, Request(SCORE, max_gaussians)).scores.failures != found.scores.failures
-        if (steps := (clashes & (found.scores.failures == POSSIBLE)).repeat(panel.lengths)).any():
+        clashes = inference.run(rounded, Request(SCORE, max_gaussians)).scores.failures != failures
+        if (steps := (clashes & (failures == POSSIBLE)).repeat(panel.lengths)).any():
             path = inference.decode(question, max_gaussians).answer
             for name in names:
-                guesses.coded.column(name)[steps] = path(name)[steps]
-    return Answered(found.scores, guesses.coded.column, (), found.merged)
+                panel.coded.column(name)[steps] = path(name)[steps]
+    return Answered(smoothed.scores, panel.coded.column, (), smoothed.merged)
 
 
 def filled_table(template: Template, question: Question, answered: Answered) -> Any:

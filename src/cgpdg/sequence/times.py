@@ -35,10 +35,13 @@ def times_of(frame: Frame, label: Any) -> Any:
         return cells
     if cells.dtype.kind in "iu":
         return pd.Index(cells.to_numpy(np.int64))
+    # A panel has each time in many rows, and text is slow to read.
+    rows, cells = (slice(None), cells) if cells.dtype.kind == "f" else cells.factorize()
     if (values := numbers(np.asarray(cells))) is None:
         text = cells.astype(str).str.strip()
-        _refuse_blanks(np.asarray(text == ""), label)
-        return _dates(text, label) if (periods := _periods(text)) is None else periods
+        _refuse_blanks(np.asarray(text == "")[rows], label)
+        return (_dates(text, label) if (periods := _periods(text)) is None else periods)[rows]
+    values = values[rows]
     _refuse_blanks(~np.isfinite(values), label)
     return pd.Index(values if (values % 1).any() or np.abs(values).max(initial=0) > 2**53 else values.astype(np.int64))
 
@@ -74,7 +77,8 @@ def _dates(text: "pd.Index[Any]", label: Any) -> pd.DatetimeIndex:
     for form in _forms(text[0]):
         with suppress(ValueError):
             has_zone = pd.to_datetime(text[:1], format=form).tz is not None
-            readings.append(pd.DatetimeIndex(pd.to_datetime(text, format=form, utc=has_zone, errors="coerce")))
+            dates = pd.to_datetime(text, format=form, utc=has_zone, errors="coerce", cache=False)
+            readings.append(pd.DatetimeIndex(dates))
     complete = [dates for dates in readings if not dates.hasnans]
     if complete and all(complete[0].equals(other) for other in complete[1:]):
         return complete[0]

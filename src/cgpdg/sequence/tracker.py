@@ -70,8 +70,8 @@ class Tracker(Bounded):
         self._depth = max(*template.lags.values(), bool(template.static))
         self._origins = np.array([self._depth], np.int64)
         self._one = np.ones(1, np.int64)
-        self._recent = Coded.blank(self._depth + 1, template.columns)
         self._blank = Coded.blank(self._depth + 1, template.columns)
+        self._recent = self._blank
         self._carry: Any = None
         self._belief: Belief | None = None
         self.steps = 0
@@ -116,7 +116,8 @@ class Tracker(Bounded):
 
     def advance(self, rows: Coded, request: Request) -> tuple[Panel, StepFindings]:
         """Do a forward job on the next rows, without taking them. It serves cgpdg's own tools, as does `commit`."""
-        depth, recent = self._depth, self._recent
+        depth = self._depth
+        recent = self._recent
         blank = self._blank if rows.n_rows == 1 else Coded.blank(depth + rows.n_rows, self._template.columns)
         codes = _continued(recent.codes, recent.n_rows, blank.codes, depth)
         values = _continued(recent.values, recent.n_rows, blank.values, depth)

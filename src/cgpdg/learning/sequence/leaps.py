@@ -107,7 +107,7 @@ class _RegressionChart(NamedTuple):
         gradient = prior.total(moments).gradient(regression._replace(stds=stds))
         gradient[:, -1] *= stds
         if prior.extra_rows or np.count_nonzero(prior.ridge):
-            pulls = regression.weights * prior.ridge / np.square(stds)[:, None]
+            pulls = np.multiply(regression.weights, prior.ridge) / np.square(stds)[:, None]
             extra = prior.extra_rows * (np.divide(prior.extra_variance, np.square(stds)) - 1)
             gradient[:, 1:-1] -= pulls
             gradient[:, -1] += (pulls * regression.weights).sum(axis=1) + extra

@@ -25,6 +25,8 @@ from cgpdg.sequence.panel import Runs
 SCALE, PRECISION, REMAINING, FILTERED = range(-4, 0)
 EXTRA_ROWS = 4
 
+Count = int | np.int64  # pass np.int64(1), since Numba compiles a function again for each literal
+
 _ROUNDING = 1e-13  # of the terms that made it: a smaller std is what rounding leaves of none
 _MATCH = 1e-10  # of the same: a value so near a point mass is on it
 
@@ -223,7 +225,7 @@ def add_rows(weights: Floats, rows: Floats, vector: Floats) -> None:
 
 
 @step
-def product(left: Floats, left_first: int, right: Floats, right_first: int, out: Floats) -> None:
+def product(left: Floats, left_first: Count, right: Floats, right_first: Count, out: Floats) -> None:
     """out = leftᵀ · right, each from a first column on. Four rows of `out` at once share each load."""
     last = left_first + len(out) - 1
     for a in range(left_first, last + 1, 4):

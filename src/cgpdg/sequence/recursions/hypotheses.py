@@ -7,11 +7,10 @@ import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints
 from cgpdg.engine.simd.jit import allocating, checkpoint, inlined
+from cgpdg.sequence.recursions.gaussian_step import Count
 from cgpdg.sequence.recursions.memo import mixed
 
 LOG, MATCHES = range(2)
-
-Count = int | np.int64  # pass np.int64(1), since Numba compiles a function again for each literal
 
 _ROUNDING = 1e-14  # of a variance: less is what rounding leaves of none
 

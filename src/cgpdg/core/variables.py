@@ -133,8 +133,8 @@ class Continuous:
     step: float = 0.0
     dates: str | None = field(default=None, kw_only=True, repr=False)
     coding: Coding | None = field(default=None, kw_only=True, compare=False, repr=False)
-    is_count: bool = field(default=False, kw_only=True, compare=False, repr=False)
-    """Whether its distribution gives whole numbers itself, so that there is no Gaussian to bound and round."""
+    is_direct: bool = field(default=False, kw_only=True, compare=False, repr=False)
+    """Whether its distribution gives such values itself, as a Poisson does, with no Gaussian to bound and round."""
 
     def __post_init__(self) -> None:
         if not (self.low <= self.high and 0 <= self.step < _LARGEST_STEP):
@@ -146,7 +146,7 @@ class Continuous:
     def is_gaussian(self) -> bool:
         """Whether it is just the number that the engine holds, with no bound, rounding or coding."""
         is_plain = self.low == -math.inf and self.high == math.inf and not self.step
-        return self.is_count or (is_plain and self.coding in (None, _NO_CODING))
+        return self.is_direct or (is_plain and self.coding in (None, _NO_CODING))
 
     @property
     def is_censored(self) -> bool:

@@ -37,7 +37,7 @@ class Poisson(GeneralisedLinear):
     record_fields: ClassVar = {"parents": list[str], "rate": Any, "weights": dict[str, Any]}
 
     def variable(self) -> Continuous:
-        return Continuous(low=0.0, step=1.0, is_count=True)
+        return Continuous(low=0.0, step=1.0, is_direct=True)
 
     def checked(self, name: str, variable: Any, parents: Parents) -> "Poisson":
         place = f"Variable {name!r}"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from cgpdg.core.names import unused_name
 from cgpdg.core.variables import Continuous
@@ -24,10 +24,25 @@ def as_formulas(distributions: Mapping[str, Distribution]) -> dict[str, Distribu
         own = distributions[name]
         assert isinstance(own, Gaussian)
         uncut = unused_name(f"{name} (uncut)".replace("`", "'"), spelled)
-        support = own.support
-        text = f"Round(`{uncut}` / {support.step!r}) * {support.step!r}" if support.step else f"`{uncut}`"
-        for function, bound in (("Max", support.low), ("Min", support.high)):
-            text = f"{function}({float(bound)!r}, {text})" if math.isfinite(bound) else text
         spelled[uncut] = replace(own, support=Continuous())
-        spelled[name] = Formula(text)
+        spelled[name] = _Cut(_snapped(f"`{uncut}`", own.support), support=own.support)
     return spelled
+
+
+@dataclass(frozen=True, eq=False)
+class _Cut(Formula):
+    """A formula whose variable keeps the bounds, the step and the dates of the Gaussian that it stands for."""
+
+    support: Continuous = field(kw_only=True)
+
+    def variable(self) -> Continuous:
+        return replace(self.support, is_direct=True)
+
+
+def _snapped(text: str, support: Continuous) -> str:
+    """`Continuous.snap` as a formula, with the same roundings, so that a value is equal to the one that users type."""
+    if step := float(support.step):
+        text = f"Round({text} / {step!r}) " + (f"/ {1 / step!r}" if step < 1 else f"* {step!r}")
+    for function, bound in (("Max", support.low), ("Min", support.high)):
+        text = f"{function}({float(bound)!r}, {text})" if math.isfinite(bound) else text
+    return text

@@ -163,7 +163,7 @@ class HybridSolver(Solver):
                 found.append(Share(marginal, *(np.zeros((len(places), coded.n_rows), kind) for kind in (int, float))))
                 found[-1].rows[:, rows] = places
                 found[-1].weights[:, rows] = weights
-        is_count = isinstance(variable := self._backbone.variables[name], Continuous) and variable.is_count
+        is_count = isinstance(variable := self._backbone.variables[name], Continuous) and variable.is_direct
         answers = partial(self.answers, coded, self._layout([name]))
         return blended(found, answers, None if is_count else coded.accuracy.tolerance)
 

@@ -34,6 +34,8 @@ def run(wanted):
     """`--only` takes the names of tables, of jobs, or both. With `tuning`, it takes that half of the tables."""
     is_everything = wanted("")
     tables = half("tuning" if wanted("tuning") and not is_everything else "reporting")
+    if not any(map(wanted, (*tables, *JOBS, *LARGE_JOBS, "tuning"))):
+        sys.exit("--only names no table or job of this suite. Put spaces between the names.")
     tables = {name: table for name, table in tables.items() if wanted(name)} or tables
     jobs = [job for job in (*JOBS, *LARGE_JOBS) if wanted(job) and not is_everything] or JOBS
     with warnings.catch_warnings(action="ignore"):
@@ -168,24 +170,44 @@ def _intervals(tables):
             for name in continuous(table.rows):
                 if isinstance(variable := model.variables.get(name), cgpdg.Continuous):
                     rows = test[test[name].notna()][:100]
-                    low, high = model.predict(rows, [name], unknown="missing")[name].quantile([0.05, 0.95]).T
-                    inside.setdefault(name, []).append((rows[name].between(low, high), variable.has_flag))
+                    answer = model.predict(rows, [name], unknown="missing")[name]
+                    inside.setdefault(name, []).append((_inside(answer, rows[name].to_numpy(float)), variable.has_flag))
         covered = {name: np.concatenate([cells for cells, _ in found]) for name, found in inside.items()}
         plain = [name for name, found in inside.items() if not any(has_atoms for _, has_atoms in found)]
-        judged = [100 * covered[name].mean() for name in plain if len(covered[name]) >= ENOUGH_CELLS]
+        judged = [100 * covered[name].mean(axis=0) for name in plain if len(covered[name]) >= ENOUGH_CELLS]
         columns.extend(judged)
-        cells = np.concatenate([[], *covered.values()])
-        return len(cells), cells.sum(), min(judged, default=np.nan), max(judged, default=np.nan)
+        cells = np.concatenate([np.empty((0, 2)), *covered.values()])
+        ends = [np.min(judged, axis=0), np.max(judged, axis=0)] if judged else np.full((2, 2), np.nan)
+        return len(cells), *np.c_[cells.sum(axis=0), *ends].ravel()
 
-    header = ["Cells", "Inside", "Least percent of a column with no atoms", "Greatest"]
-    cells, inside, _, _ = _measured("Central 90% intervals, given the rest of the row", header, tables, measure)
+    counts = ["Inside", "Least percent of a column with no atoms", "Greatest"]
+    header = ["Cells", *counts, "Inside, with ties shared", "Least", "Greatest"]
+    cells, inside, _, _, shared, _, _ = _measured(
+        "Central 90% intervals, given the rest of the row", header, tables, measure
+    )
     is_right = (np.array(columns) >= 80) & (np.array(columns) <= 97)
     _targets(
         [
             ["Percent of all cells inside", float(100 * inside.sum() / cells.sum()), "87 to 93"],
-            ["Columns with no atoms and 80 to 97% inside", _count(is_right), "all"],
+            ["Columns with no atoms and 80 to 97% inside", _count(is_right[:, 0]), "all"],
+            ["The first, with ties shared", float(100 * shared.sum() / cells.sum()), "87 to 93"],
+            ["The second, with ties shared", _count(is_right[:, 1]), "all"],
         ]
     )
+
+
+def _inside(answer, cells):
+    """For each cell, whether its closed interval holds it, and the share of its value's probability that is central.
+
+    A value with a probability of its own, such as a count or an exact total, makes a closed interval hold more than
+    90%. The second figure is the mean of the randomised probability integral transform's, and a true model gets 90%.
+    """
+    low, high = answer.quantile([0.05, 0.95]).T
+    reach = answer.variable.step / 4 or 1e-12 * np.abs(cells) + 1e-300
+    below, up_to = answer.cdf(cells - reach), answer.cdf(cells + reach)
+    central = np.clip(up_to, 0.05, 0.95) - np.clip(below, 0.05, 0.95)
+    shared = np.divide(central, up_to - below, out=1.0 * (np.abs(below - 0.5) <= 0.45), where=up_to - below > 1e-9)
+    return np.c_[(low <= cells) & (cells <= high), shared]
 
 
 def _sampled(train, n):

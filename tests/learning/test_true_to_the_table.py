@@ -187,3 +187,77 @@ def test_unevenly_spaced_values_are_drawn_as_often_as_they_occur():
 def test_the_value_of_one_heavy_row_is_no_heap():
     rows = pd.DataFrame({"x": np.random.default_rng(0).normal(size=200)})
     assert not cgpdg.learn(rows, weights=np.full(200, 30), members=1).variables["x"].coding.points
+
+
+def derived(rng, n):
+    """Each formula has sources of its own."""
+    rows = pd.DataFrame({"wage": rng.lognormal(2, 0.5, n).round(2), "years": rng.integers(0, 40, n)})
+    rows["visits"] = rng.geometric(0.1, n) - 1
+    rows["metres"] = rng.normal(1.7, 0.1, n).round(2)
+    rows["kg"] = (25 * rows["metres"] ** 2 + rng.normal(0, 8, n)).round(1)
+    rows["price"] = rng.uniform(1, 30, n).round(2)
+    rows["items"] = rng.integers(1, 6, n)
+    return with_formulas(rows)
+
+
+def with_formulas(rows):
+    return rows.assign(
+        log_wage=np.log(rows["wage"]).astype(np.float32).astype(float),
+        years_squared=rows["years"] ** 2,
+        log_visits=np.log1p(rows["visits"]),
+        bmi=(rows["kg"] / rows["metres"] ** 2).round(1),
+        paid=(rows["price"] * rows["items"]).round(2),
+    )
+
+
+def test_logarithms_powers_and_products(tmp_path):
+    rng = np.random.default_rng(0)
+    cgpdg.save(learn(derived(rng, 600)), tmp_path / "model.json")
+    model = cgpdg.load(tmp_path / "model.json")
+    for given in ({}, {"years_squared": 49, "paid": 12.0, "items": 3}):
+        draws = model.sample(2000, given, seed=0)
+        assert np.isclose(draws, with_formulas(draws), atol=1e-5).mean(axis=0).min() > 0.995  # but for ties in rounding
+    fresh = derived(rng, 300)
+    holed, _ = with_one_gap(fresh, rng)
+    errors = (model.impute(holed) - fresh).abs().max()
+    assert errors.drop(["kg", "metres", "items"]).max() < 1e-5
+    assert errors["kg"] < 0.25
+    answer = model.query({"years": 7})["years_squared"]
+    assert (answer.mean, answer.std, answer.atoms) == (49, 0, {49: 1})
+    assert model.query({"years": 7, "years_squared": cgpdg.Between(100, 200)})["years_squared"].mean > 100
+    low, high = model.predict(fresh, ["log_wage"])["log_wage"].quantile([0.05, 0.95]).T
+    assert 0.83 < fresh["log_wage"].between(low, high).mean() < 0.97
+    assert np.max(high - low) < 1e-6
+
+
+def test_a_rounded_total_is_sure_once_its_terms_are_given():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(400, 40, (500, 2)).round(), columns=["own", "other"])
+    model = learn(rows.assign(margin=rows["own"] - rows["other"]))
+    table = pd.DataFrame({"own": [410, np.nan], "other": 380})
+    margins = model.predict(table, ["margin"])["margin"]
+    assert margins.quantile([0.01, 0.99])[0].tolist() == [30, 30]
+    assert margins.std.tolist() == pytest.approx([0, 40], rel=0.2)
+    assert model.query({"margin": 30, "other": 380})["own"].cdf([409, 410]).tolist() == [0, 1]
+
+
+def test_a_category_that_is_a_band_of_a_number():
+    def banded(rows):
+        groups = np.array(["young", "prime", "older", "retired"])[np.digitize(rows["age"], [25, 45, 67])]
+        return rows.assign(group=groups, direction=np.where(rows["change"] >= 0, "up", "down"))
+
+    rng = np.random.default_rng(0)
+    rows = banded(pd.DataFrame({"age": rng.integers(16, 90, 800), "change": rng.normal(size=800).round(3)}))
+    model = learn(rows)
+    holed = rows.mask(rng.random(rows.shape) < 0.3)
+    draws = model.sample(5000, seed=0)
+    for table in (draws, model.sample(500, {"group": "prime", "change": 0.001}, seed=0), model.impute(holed)):
+        assert (table.astype(object) == banded(table).astype(object)).all(axis=None)
+    assert (draws["age"] < 25).mean() == pytest.approx((rows["age"] < 25).mean(), abs=0.02)
+
+
+def test_no_formula_or_band_is_found_where_there_is_none():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=500)
+    near = {"square": x**2 * rng.lognormal(0, 0.01, 500), "log": np.log(x) + rng.normal(0, 0.001, 500)}
+    model = learn(pd.DataFrame({"x": x, "high": x + rng.normal(0, 0.05, 500) > 1, **near}))
+    assert not any(model.variables[name].coding.equals or model.variables[name].coding.bands for name in ("x", *near))

@@ -58,6 +58,38 @@ class Sum:
     constant: float
     weights: tuple[tuple[str, float], ...]
 
+    @property
+    def terms(self) -> list[str]:
+        return [name for name, _ in self.weights]
+
+
+@dataclass(frozen=True)
+class Product:
+    """A factor times powers of named variables, each plus `offset`. With a `base`, it is the logarithm of that."""
+
+    factor: float
+    powers: tuple[tuple[str, float], ...]
+    offset: float = 0.0
+    base: float | None = None
+
+    @property
+    def terms(self) -> list[str]:
+        return [name for name, _ in self.powers]
+
+
+@dataclass(frozen=True)
+class Bands:
+    """A discrete variable that says which band a number is in. `states` has its position in each, from the lowest."""
+
+    name: str
+    cuts: tuple[float, ...]
+    """Where each band but the lowest begins."""
+    states: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        if len(self.states) != len(self.cuts) + 1 or any(a >= b for a, b in pairwise(self.cuts)):
+            raise ModelError(f"{self} is not valid. Give rising cuts, and one more state than there are cuts.")
+
 
 @dataclass(frozen=True)
 class Coding:
@@ -74,8 +106,11 @@ class Coding:
     """A cell outside these is a stray, which tells nothing about its row."""
     at_most: tuple[str, ...] = ()
     """The variables that it never passes."""
-    total_of: Sum | None = None
-    """What it always equals."""
+    equals: Sum | Product | None = None
+    """What it always is, but for rounding."""
+    noise: float | None = None
+    """The standard deviation of that rounding. With it, each of those variables is answered from all the others."""
+    bands: tuple[Bands, ...] = ()
 
     def __post_init__(self) -> None:
         if self.atoms and not self.ranges:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_args
 import msgspec
 import numpy as np
 
-from cgpdg.core.coding import Coding, Heap, Range, Sum
+from cgpdg.core.coding import Bands, Coding, Heap, Product, Range, Sum
 from cgpdg.core.errors import ModelError, unknown
 from cgpdg.core.variables import Continuous, Discrete, State, Variable
 from cgpdg.decision.nodes import DiagramNode
@@ -51,6 +51,32 @@ class SumRecord(Record):
     constant: float
     weights: dict[str, float]
 
+    @classmethod
+    def of(cls, rule: Sum | Product | None) -> Self | None:
+        return cls(rule.constant, dict(rule.weights)) if isinstance(rule, Sum) else None
+
+    def build(self) -> Sum:
+        return Sum(self.constant, tuple(self.weights.items()))
+
+
+class ProductRecord(Record, omit_defaults=True):
+    factor: float
+    powers: dict[str, float]
+    offset: float = 0.0
+    base: Annotated[float, msgspec.Meta(gt=1)] | None = None
+
+    @classmethod
+    def of(cls, rule: Sum | Product | None) -> Self | None:
+        return cls(rule.factor, dict(rule.powers), rule.offset, rule.base) if isinstance(rule, Product) else None
+
+    def build(self) -> Product:
+        return Product(self.factor, tuple(self.powers.items()), self.offset, self.base)
+
+
+class BandsRecord(Record):
+    cuts: list[float]
+    states: list[Index]
+
 
 class CodingRecord(Record, omit_defaults=True):
     """A `Coding`."""
@@ -61,22 +87,33 @@ class CodingRecord(Record, omit_defaults=True):
     strays_above: float | None = None
     at_most: list[str] | None = None
     total_of: SumRecord | None = None
+    product_of: ProductRecord | None = None
+    noise: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    bands: dict[str, BandsRecord] | None = None
 
     @classmethod
     def of(cls, coding: Coding) -> Self:
-        ranges = [RangeRecord.of(part) for part in coding.ranges]
-        total = SumRecord(coding.total_of.constant, dict(coding.total_of.weights)) if coding.total_of else None
         return cls(
-            ranges or None, list(coding.atoms) or None, *_ends(*coding.bulk), list(coding.at_most) or None, total
+            [RangeRecord.of(part) for part in coding.ranges] or None,
+            list(coding.atoms) or None,
+            *_ends(*coding.bulk),
+            list(coding.at_most) or None,
+            SumRecord.of(coding.equals),
+            ProductRecord.of(coding.equals),
+            coding.noise,
+            {bands.name: BandsRecord(list(bands.cuts), list(bands.states)) for bands in coding.bands} or None,
         )
 
     def build(self) -> Coding:
+        rule = self.total_of or self.product_of
         return Coding(
             tuple(part.build() for part in self.ranges or ()),
             tuple(self.atoms or ()),
             _open(self.strays_below, self.strays_above),
             tuple(self.at_most or ()),
-            Sum(self.total_of.constant, tuple(self.total_of.weights.items())) if self.total_of else None,
+            rule.build() if rule else None,
+            self.noise,
+            tuple(Bands(name, tuple(own.cuts), tuple(own.states)) for name, own in (self.bands or {}).items()),
         )
 
 

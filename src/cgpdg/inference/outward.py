@@ -13,6 +13,7 @@ from cgpdg.inference.answer_layout import AnswerLayout
 from cgpdg.inference.coded_inference import Inference
 from cgpdg.inference.inward import InnerRows, given_numbers, inward, seen_draws
 from cgpdg.inference.scales import scales_of
+from cgpdg.inference.settled import Equations
 from cgpdg.inference.solver import NO_TARGETS, Solver
 from cgpdg.inference.split_rows import SplitRows
 from cgpdg.tables.coded import Coded
@@ -26,7 +27,8 @@ _FINE = 3.0  # steps to a standard deviation, from which rounding only adds a un
 
 def seen_through(variables: Mapping[str, Variable], inner: Inference) -> Inference:
     """The answers about these variables, from those about their Gaussians and flags."""
-    scaled = {name: v for name, v in variables.items() if isinstance(v, Continuous) and not v.is_gaussian}
+    ruled = Equations(variables).names
+    scaled = {n: v for n, v in variables.items() if isinstance(v, Continuous) and (not v.is_gaussian or n in ruled)}
     return OutwardInference(variables, scaled, inner) if scaled else inner
 
 
@@ -37,6 +39,7 @@ class OutwardInference(Inference):
         super().__init__(variables)
         self.scaled = scaled
         self.inner = inner
+        self.equations = Equations(variables)
         self.refines_each_case = inner.refines_each_case
 
     @property
@@ -62,8 +65,8 @@ class OutwardInference(Inference):
         found[LOG_EVIDENCE] += terms.log_factors
         found[FIRST_ANSWER:, np.flatnonzero(terms.log_factors == -np.inf)] = np.nan
         for name in self.scaled.keys() & layout.targets.keys() if layout.means else ():
-            given = given_numbers(coded, name)[terms.owners]
-            self._rescale(terms.coded, name, given, found[LOG_EVIDENCE] > -np.inf, *found[layout.rows[name]])
+            known = self.equations.moments(coded, name)[:, terms.owners]
+            self._rescale(terms.coded, name, known, found[LOG_EVIDENCE] > -np.inf, *found[layout.rows[name]])
         if is_split:
             SplitRows(found, terms.owners).write(layout, out[:, offset : offset + coded.n_rows])
 
@@ -110,16 +113,16 @@ class OutwardInference(Inference):
     def _unscaled(self) -> AnswerLayout:
         return AnswerLayout({name: v for name, v in self.variables.items() if name not in self.scaled})
 
-    def _rescale(self, coded: Coded, name: str, given: Floats, possible: Bools, mean: Floats, variance: Floats) -> None:
-        """Turn the Gaussian's moments, in inner rows, into the variable's."""
+    def _rescale(self, coded: Coded, name: str, known: Floats, possible: Bools, mean: Floats, variance: Floats) -> None:
+        """Turn the Gaussian's moments, in inner rows, into the variable's. Those that are `known` are not NaN."""
         from cgpdg.inference.scaled_posteriors import moments
 
-        is_given = ~np.isnan(given) & possible
+        is_given = ~np.isnan(known[0]) & possible
         rows = np.flatnonzero(possible & ~is_given)
         rows = rows[~self.is_linear(name, mean[rows], variance[rows])]
         variance += self.scaled[name].step ** 2 / 12
-        np.copyto(mean, given, where=is_given)
-        np.copyto(variance, 0.0, where=is_given)
+        np.copyto(mean, known[0], where=is_given)
+        np.copyto(variance, known[1], where=is_given)
         if rows.size:
             mean[rows], variance[rows] = moments(self.inner, coded.take(rows), name, self.scaled[name])
 
@@ -149,9 +152,9 @@ class _OutwardSolver(Solver):
         for some in runs(coded):
             terms = inward(outer.scaled, some)
             variable = outer.scaled.get(name, Continuous())
-            yield posteriors(
-                outer.inner, terms, outer.weighed(terms).weights, name, variable, given_numbers(some, name)
-            )
+            weights = outer.weighed(terms).weights
+            found = posteriors(outer.inner, terms, weights, name, variable, given_numbers(some, name))
+            yield outer.equations.posterior(some, name, found, np.bincount(terms.owners, weights) > 0)
 
     def covariance(self, case: Coded, names: Sequence[str]) -> tuple[Floats, Floats]:
         """The Gaussians' covariance, but that a variable which bends is integrated over, with the rest given it."""

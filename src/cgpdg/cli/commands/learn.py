@@ -69,4 +69,6 @@ def _kind(variable: Any) -> str:
         notes += [f"heaped at {n_heaps} of its values"] * bool(n_heaps)
         notes += ["on a bent scale"] * any((part.shift, part.factor) != (0, 1) for part in coding.ranges)
         notes += [f"at most {listing(coding.at_most)}"] * bool(coding.at_most)
+        notes += [f"follows from {listing(coding.equals.terms)}"] if coding.equals else []
+        notes += [f"settles {listing(bands.name for bands in coding.bands)}"] * bool(coding.bands)
     return "; ".join(notes)

@@ -103,7 +103,7 @@ def _scores(model: Model, filled: Coded) -> Floats:
     Those count only if a rule can bind a number, since they also fall where a regression leads beyond the filled cells.
     """
     codings = (v.coding for v in model.variables.values() if isinstance(v, Continuous) and v.coding)
-    may_bind = any(coding.atoms or coding.total_of for coding in codings)
+    may_bind = any(coding.atoms or coding.equals for coding in codings)
     states = replace(filled, values=np.full_like(filled.values, np.nan))
     return np.array([model.inference.answers(cells)[LOG_EVIDENCE] for cells in [states, *[filled] * may_bind]])
 

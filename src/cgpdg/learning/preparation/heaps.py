@@ -89,4 +89,4 @@ def _cuts(scale: Scale, values: Floats, counts: Floats, heaps: Ints) -> Floats:
     pieces[::2] = np.diff(np.r_[0, rest.cumsum()[heaps], rest.sum()]) + spare
     pieces[1::2] = counts[heaps]
     levels = smeared[0] + (smeared[-1] - smeared[0]) * pieces.cumsum()[:-1] / pieces.sum()
-    return np.interp(levels, smeared, grid).reshape(-1, 2)
+    return np.reshape(np.interp(levels, smeared, grid), (-1, 2))

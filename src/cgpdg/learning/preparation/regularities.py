@@ -1,5 +1,6 @@
 """Rules that every row of a sample keeps, and that chance would not: sums, bounds, functions and exclusive flags."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
@@ -11,10 +12,10 @@ from cgpdg.core.variables import Continuous, Discrete, Variable
 from cgpdg.inference.rules import as_numbers
 from cgpdg.tables.coded import Coded
 
-_CLEAR_NATS = 20.0  # how unlikely it must be that independent columns keep the rule
+CLEAR_NATS = 20.0  # how unlikely it must be that independent columns keep the rule
 _SCREENED = 64  # rows, on which most candidates already fail
 _ROWS = 4096
-_MOST_NUMBERS = 200  # columns, among which sums and bounds are sought
+MOST_NUMBERS = 200  # columns, among which sums and bounds are sought
 _MOST_TERMS = 30
 _SPARE_ROWS = 20  # beyond one for each column, since fewer keep some sum by chance
 _EXACT = 1e-6  # of a standard deviation: single precision is still exact
@@ -37,7 +38,7 @@ class Dependency(NamedTuple):
 def find_sums(variables: Mapping[str, Variable], coded: Coded) -> dict[str, Sum]:
     """Each column that is a weighted sum of others, none of which is itself such a total."""
     sizes = {name: len(v.states) if isinstance(v, Discrete) else np.inf for name, v in variables.items()}
-    if max(sizes.values()) <= 2 or len(variables) > _MOST_NUMBERS:
+    if max(sizes.values()) <= 2 or len(variables) > MOST_NUMBERS:
         return {}
     numbers = {name: as_numbers(variable, coded.column(name)) for name, variable in variables.items()}
     names, rows = _mostly_complete(numbers)
@@ -54,7 +55,8 @@ def find_sums(variables: Mapping[str, Variable], coded: Coded) -> dict[str, Sum]
             continue
         rest = numbers[total] - sum(weight * numbers[name] for name, weight in weights.items())
         slack = _EXACT * (np.nanstd(numbers[total]) + np.nanmax(np.abs(numbers[total])))
-        constant = round(float(np.nanmedian(rest)), -int(np.floor(np.log10(slack)))) + 0.0
+        # Rows that all leave the same constant give every digit of it.
+        constant = roundest(float(np.nanmin(rest) - _EXACT * slack), float(np.nanmax(rest) + _EXACT * slack))
         if np.nanmax(np.abs(rest - constant)) <= 2 * slack:
             sums[total] = Sum(constant, tuple(sorted(weights.items(), key=lambda term: list(variables).index(term[0]))))
     if any(name not in names and not np.isnan(cells).all() for name, cells in numbers.items()):
@@ -64,6 +66,15 @@ def find_sums(variables: Mapping[str, Variable], coded: Coded) -> dict[str, Sum]
             if sizes[total] > 2 and total not in used and sums.keys().isdisjoint(dict(found.weights)):
                 sums[total] = found
     return sums
+
+
+def roundest(low: float, high: float) -> float:
+    """The number with the fewest digits that is above one and at most another."""
+    if low < 0 <= high:
+        return 0.0
+    first = -math.ceil(math.log10(max(abs(low), abs(high))))
+    candidates = (round((low + high) / 2, digits) for digits in range(first, first + 17))
+    return next((number for number in candidates if low < number <= high), high)
 
 
 def _sums_through_gaps(numbers: Mapping[str, Floats]) -> Iterator[tuple[str, Sum]]:
@@ -98,7 +109,7 @@ def _adds_up(total: Floats, terms: Floats) -> bool:
         if not np.isin(rest[rows], term).all():
             return False
         by_chance += int(np.count_nonzero(~np.isin(rest[rows] - total[rows] + np.roll(total[rows], 1), term)))
-    return by_chance >= _CLEAR_NATS
+    return by_chance >= CLEAR_NATS
 
 
 def _mostly_complete(numbers: Mapping[str, Floats]) -> tuple[list[str], Ints]:
@@ -135,7 +146,7 @@ def _relations(names: list[str], table: Floats) -> Iterator[dict[str, float]]:
 def find_bounds(variables: Mapping[str, Variable], coded: Coded) -> dict[str, tuple[str, ...]]:
     """For each number, those that it never passes although their ranges overlap, the tightest first."""
     names = [name for name, variable in variables.items() if isinstance(variable, Continuous)]
-    if not 2 <= len(names) <= _MOST_NUMBERS:
+    if not 2 <= len(names) <= MOST_NUMBERS:
         return {}
     table = np.array([coded.column(name) for name in names])
     screened = ~(table[:, None, :_SCREENED] > table[None, :, :_SCREENED]).any(axis=2)
@@ -145,7 +156,7 @@ def find_bounds(variables: Mapping[str, Variable], coded: Coded) -> dict[str, tu
         lower, upper = table[i, both], table[j, both]
         if i != j and (lower <= upper).all() and (lower < upper).any():
             share = float(np.sort(upper).searchsorted(lower).mean() / len(lower))
-            if share >= _LEAST_CROSSING and share * len(lower) >= _CLEAR_NATS:
+            if share >= _LEAST_CROSSING and share * len(lower) >= CLEAR_NATS:
                 crossings.setdefault(names[i], {})[names[j]] = share
     return {name: tuple(sorted(own, key=lambda top: -own[top])[:_MOST_BOUNDS]) for name, own in crossings.items()}
 
@@ -188,7 +199,7 @@ def _is_function(counts: Floats) -> bool:
         return False
     repeats = np.maximum(counts - 1, 0).sum(axis=0)
     shares = np.maximum(counts.sum(axis=0), 1) / counts.sum()
-    return bool(-repeats @ np.log(shares) >= _CLEAR_NATS)
+    return bool(-repeats @ np.log(shares) >= CLEAR_NATS)
 
 
 def find_exclusive(names: list[str], coded: Coded) -> list[list[str]]:

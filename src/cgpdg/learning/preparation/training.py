@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints
-from cgpdg.core.coding import Coding, Sum
+from cgpdg.core.coding import Coding, Product, Sum
 from cgpdg.core.errors import DataError, Notice, listing, notify
 from cgpdg.core.tally import Tally
 from cgpdg.core.variables import Continuous, Discrete, Variable, known_name, with_flags
@@ -19,6 +19,7 @@ from cgpdg.inference.report import Report
 from cgpdg.learning.data.columns import Columns, Types, describe_columns
 from cgpdg.learning.data.source import Chunk, Source, open_source, subset, weights_column
 from cgpdg.learning.preparation.codings import FOR_MIXTURES, FOR_ONE_GAUSSIAN, choose_codings
+from cgpdg.learning.preparation.derived import find_bands, find_products, noise_of
 from cgpdg.learning.preparation.grafts import Rewiring
 from cgpdg.learning.preparation.inner_rows import has_ranges, inner_rows, inner_source, log_likelihood, rescored
 from cgpdg.learning.preparation.pooling import MANY_VALUES, pooled
@@ -28,7 +29,7 @@ from cgpdg.network.bayesian import Network
 from cgpdg.tables.coded import Coded
 
 _SAMPLE_ROWS = 1 << 14
-_SCORED_ROWS = 2048
+_SCORED_ROWS = 512
 _NO_SPIKES = 1.5  # steps. Components any narrower would sit on the grid, where their densities add up to over 1.
 
 
@@ -41,7 +42,8 @@ class Training:
     source: Source
     rules: SharpRules
     _seen: Source
-    _sample: Chunk | None
+    sample: Chunk | None
+    """Some rows of the columns, in random order."""
 
     @property
     def targets(self) -> list[str]:
@@ -70,8 +72,8 @@ class Training:
         mixture = Mixture(map(self._graph, inner.members), inner.weights)
         report = self._report(inner.report)
         differs = not self.rules.is_empty or has_ranges(self.variables)
-        if report.history and self._sample and differs:
-            coded, weights = subset(self._sample, np.arange(min(self._sample[0].n_rows, _SCORED_ROWS)))
+        if report.history and self.sample and differs:
+            coded, weights = subset(self.sample, np.arange(min(self.sample[0].n_rows, _SCORED_ROWS)))
             learned = self.rules.with_choices(inner_rows(self.variables, 0, coded))
             shift = (log_likelihood(mixture, coded, weights) - log_likelihood(inner, learned, weights)) / weights.sum()
             scores = {name: score + shift * name.endswith("log_likelihood") for name, score in report.scores.items()}
@@ -139,15 +141,28 @@ def _with_codings(
     targets: Collection[str],
 ) -> dict[str, Variable]:
     free = {name: variable for name, variable in variables.items() if name not in columns.plain}
-    linear = {*sums, *(term for total in sums.values() for term, _ in total.weights)}
+    summed = {*sums, *(term for total in sums.values() for term in total.terms)}
+    linear = set(summed)
     if any(isinstance(variables[name], Continuous) for name in targets):
         linear |= free.keys()  # a number is predicted in its own units, where scales would bend its regressions
     codings = choose_codings(free, sample, FOR_MIXTURES if for_mixture else FOR_ONE_GAUSSIAN, linear, split=for_mixture)
     bounds = find_bounds(free, sample[0])
+    rules: dict[str, Sum | Product] = dict(sums)
+    bands = {}
+    if for_mixture:  # the arcs of a network are there to be cut, which these rules would not know of
+        kinds = {name: v for name, v in free.items() if name not in sums or isinstance(v, Continuous)}
+        rules |= find_products(kinds, sample[0], summed)
+        bands = find_bands(kinds, sample[0], rules)
     coded = dict(variables)
     for name, coding in codings.items():
-        limits = columns.limits.get(name, Coding().bulk)
-        ruled = replace(coding, bulk=limits, at_most=bounds.get(name, ()), total_of=sums.get(name))
+        ruled = replace(
+            coding,
+            bulk=columns.limits.get(name, Coding().bulk),
+            at_most=bounds.get(name, ()),
+            equals=rules.get(name),
+            noise=noise_of(variables, sample[0], name, rules[name]) if for_mixture and name in rules else None,
+            bands=bands.get(name, ()),
+        )
         if isinstance(variable := variables[name], Continuous):
             coded[name] = replace(variable, coding=ruled)
     return coded

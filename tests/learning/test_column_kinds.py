@@ -181,3 +181,14 @@ def test_a_mark_for_gaps_harms_no_other_row(mark):
     assert np.std(model.predict(rows[:N], ["x"])["x"].mean - x[:N]) < 3.3
     assert model.impute(rows)["x"].equals(rows["x"])
     assert model.sample(1000, seed=0)["x"].between(0, 200).all()
+
+
+@pytest.mark.parametrize(("width", "n_rows"), [(2, 300), (3, 300), (3, 200_000)])
+def test_padded_codes_in_a_file_are_codes(tmp_path, width, n_rows):
+    codes = [f"{code:0{width}}" for code in (1, 5, 17, 23, 24, 25, 42, 58, 60, 61, 77, 80, 93)]
+    lines = (f"{codes[i % 13]},{i % 24:02},{i % 7}.5\n" for i in range(n_rows))
+    (tmp_path / "rows.csv").write_text("".join(["store,hour,y\n", *lines]))
+    rows = cgpdg.read_table(tmp_path / "rows.csv")[:300]
+    assert rows["hour"].dtype == int
+    assert list(cgpdg.learn_network(rows).variables["store"].states) == codes
+    assert cgpdg.learn_network(rows, types={"store": "continuous"}).variables["store"].step == 1

@@ -1,9 +1,22 @@
 """Names that must differ: a user's own, and those that we add beside them."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 
 from cgpdg.core.variables import spelling
+
+_TIMES = re.compile(r"\b(?:(?:year|day|week|month|hour|minute|second)s?|yr|hr|time|date|quarter|age)\b")
+
+
+def words_of(name: str) -> str:
+    """A name in lower case, with spaces between its words."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_\d]+", " ", name).casefold()
+
+
+def tells_time(name: str) -> bool:
+    """Whether a column's name says that it counts time, so that its numbers are no labels."""
+    return bool(_TIMES.search(words_of(name)))
 
 
 def repeats(names: Iterable[object]) -> list[object]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from cgpdg.core.coding import Coding
 from cgpdg.core.errors import DataError, ModelError, Notice, listing, notify, unknown
+from cgpdg.core.names import tells_time, words_of
 from cgpdg.core.variables import Continuous, Discrete, Matcher, State, Variable, spelling
 from cgpdg.learning.data.summaries import MOST_STATES, N_ENDS, ColumnSummary, summarise
 from cgpdg.tables.encoder import match_columns
@@ -35,7 +36,6 @@ _ID_NAME = re.compile(r"(?i:(?:^|[_ .])id|^rownames|^index|^unnamed: 0)$|[a-z]I[
 _CODE_NAME = re.compile(
     r"\b(?:zip|zipcode|postcode|postal|plz|fips|sku|isbn|phone)\b|\b(?:code|account|(?:account|acct) (?:no|number)) *$"
 )
-_TIME_NAME = re.compile(r"\b(?:years?|yr|time|days?|weeks?|months?|quarter|age)\b")
 _YEARS = 1500, 2200
 _EXACT = 2**53  # doubles hold every whole number below this
 _MOST_LONG_CODES = 30  # under a name that does not say that they are codes
@@ -186,7 +186,7 @@ def _of_times(name: str, column: ColumnSummary) -> Variable | str | None:
         return Continuous(step=0.0 if has_times else 1.0, dates=form)
     if column.n_numbers == column.n_filled and _is_row_number(name, column):
         are_years = _YEARS[0] <= column.ends[0][0] and column.ends[-1][0] <= _YEARS[1]
-        return _continuous(column) if are_years or _TIME_NAME.search(_words(name)) else None
+        return _continuous(column) if are_years or tells_time(name) else None
     return None
 
 
@@ -200,7 +200,8 @@ def _inferred(name: str, column: ColumnSummary, needed: bool) -> Variable | str:
         return "dates or times"
     if distinct == 1 and not needed:
         return "constant"
-    if column.n_numbers == filled and not column.categorical:
+    are_labels = column.categorical or column.is_padded
+    if column.n_numbers == filled and not are_labels:
         if not needed and _is_row_number(name, column):
             return "an ID"
         if _are_long_codes(name, column):
@@ -209,7 +210,7 @@ def _inferred(name: str, column: ColumnSummary, needed: bool) -> Variable | str:
             return "an ID"
         codes = column.whole and (distinct <= 2 or distinct <= min(_MOST_CODES, filled / 3)) and not _is_ruler(column)
         return _discrete(name, column) if codes or (distinct == 2 and filled >= 10) else _continuous(column)
-    if column.n_numbers > _NEARLY_ALL * filled and distinct > 5 * _MOST_CODES and not column.categorical:
+    if column.n_numbers > _NEARLY_ALL * filled and distinct > 5 * _MOST_CODES and not are_labels:
         return f"numbers mixed with text, such as {column.text!r}"
     if column.counts is None:
         return f"IDs or free text, with over {MOST_STATES:,} values"
@@ -228,11 +229,6 @@ def _is_row_number(name: str, column: ColumnSummary) -> bool:
     return packed and column.n_distinct == column.n_filled >= 3 * _MOST_CODES
 
 
-def _words(name: str) -> str:
-    """A name in lower case, with spaces between its words."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_\d]+", " ", name).casefold()
-
-
 def _are_integers(column: ColumnSummary) -> bool:
     """Whether all are whole, also where they are too long for a double to tell."""
     if column.whole or column.counts is None:
@@ -245,7 +241,7 @@ def _are_long_codes(name: str, column: ColumnSummary) -> bool:
     if column.counts is None or column.n_filled < 2 * column.n_distinct or not _are_integers(column):
         return False
     low, high = column.ends[0][0], column.ends[-1][0]
-    if high >= _EXACT or (low >= 0 and _CODE_NAME.search(_words(name))):
+    if high >= _EXACT or (low >= 0 and _CODE_NAME.search(words_of(name))):
         return True
     recur = column.n_distinct <= _MOST_LONG_CODES and column.n_filled >= _REPEATS * column.n_distinct
     spacing = (high - low) / column.n_distinct
@@ -263,7 +259,7 @@ def _is_ruler(column: ColumnSummary) -> bool:
 def _discrete(name: str, column: ColumnSummary) -> Discrete:
     assert column.counts is not None
     states: list[State] = list(column.counts)
-    if column.n_numbers == column.n_filled:
+    if column.n_numbers == column.n_filled and not column.is_padded:
         if column.whole and all(abs(end) < 2**53 for end, _ in column.ends):
             return Discrete(sorted({int(float(state)) for state in states}))
         if _are_integers(column):

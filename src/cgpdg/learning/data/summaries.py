@@ -26,6 +26,7 @@ N_ENDS = 4
 _DECIMALS = 6  # a finer grid is as good as none
 _PROBED = 64  # values that are tried on a grid before all of them are
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|[+-]?inf(?:inity)?", re.IGNORECASE)
+_PADDED = re.compile(r"0\d+", re.ASCII)
 _DATE = re.compile(r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{4}|\d\d?/\d\d?/\d\d)(?:[ T]\d\d?:\d\d.*)?")
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64, pd.Period)
 
@@ -53,6 +54,8 @@ class ColumnSummary:
     """Each form of dates that all the cells have, and whether any has a time of day."""
     order: tuple[Any, ...] = ()
     """The categories, if they are ordered."""
+    is_padded: bool = False
+    """Whether some number is text with a leading zero, as a code is."""
 
     def __add__(self, other: "ColumnSummary") -> "ColumnSummary":
         counts = None if self.counts is None or other.counts is None else _capped(self.counts + other.counts)
@@ -71,6 +74,7 @@ class ColumnSummary:
             self.text or other.text,
             self._shared_forms(other),
             self.order or other.order,
+            self.is_padded or other.is_padded,
         )
 
     def _shared_forms(self, other: "ColumnSummary") -> Mapping[str, bool]:
@@ -150,6 +154,7 @@ def _of_cells(positions: Ints, uniques: list[Any], label: Any, categorical: bool
     values = np.full(len(uniques) + 1, np.nan)
     n_dates = n_objects = 0
     text = None
+    is_padded = False
     filled = []
     # Among numbers or dates, a word such as NA is a gap. Among other words it is a value.
     words = (cell.strip() for cell, count in zip(uniques, counts, strict=True) if count and isinstance(cell, str))
@@ -159,7 +164,10 @@ def _of_cells(positions: Ints, uniques: list[Any], label: Any, categorical: bool
         if not count or (is_missing_mark(cell) and not (has_words and isinstance(cell, str) and cell)):
             continue
         filled.append(cell)
-        if _NUMBER.fullmatch(cell) if isinstance(cell, str) else type(cell) in (int, float, Decimal):
+        if isinstance(cell, str) and _PADDED.fullmatch(cell) and float(cell) <= LARGEST:
+            is_padded = True
+            values[i] = float(cell)
+        elif _NUMBER.fullmatch(cell) if isinstance(cell, str) else type(cell) in (int, float, Decimal):
             values[i] = float(cell)
         else:
             text = text or str(cell)
@@ -173,7 +181,13 @@ def _of_cells(positions: Ints, uniques: list[Any], label: Any, categorical: bool
     found = _of_numbers(spelled, np.bincount(same, counts[numeric], len(spelled)).astype(np.int64))
     if text is not None:
         found["date_forms"] = date_forms(filled) if n_dates == tally.total() else {}
-    kinds = {"n_dates": n_dates, "n_objects": n_objects, "categorical": categorical, "text": text}
+    kinds = {
+        "n_dates": n_dates,
+        "n_objects": n_objects,
+        "categorical": categorical,
+        "text": text,
+        "is_padded": is_padded,
+    }
     return ColumnSummary(tally.total(), n_distinct=len(tally), counts=_capped(tally), **kinds, **found)  # type: ignore[arg-type]
 
 

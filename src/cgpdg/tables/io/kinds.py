@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from cgpdg.core.arrays import Bools
 from cgpdg.core.dates import DIGITS
 from cgpdg.core.errors import CellError
+from cgpdg.core.names import tells_time
 from cgpdg.core.variables import Continuous, Discrete, Variable
 from cgpdg.tables.arrow import all_bytes
 from cgpdg.tables.encoder import categorical, has_text_states
@@ -56,6 +57,7 @@ class TextColumn:
         self._is_whole = True
         self.has_gaps = self._is_decorated = False
         self._signs: set[str] = set()
+        self._may_be_codes = variable is None and not tells_time(name)
         self._largest = 0.0
 
     @property
@@ -91,9 +93,10 @@ class TextColumn:
             text = all_bytes(plain.drop_null())
             self._is_whole = not any(mark in text for mark in b".eEiInN")
             self._largest = max(self._largest, pc.max(pc.abs(values)).as_py() or 0)
-        if values is not None and (not self._is_used or (as_typed and self._is_whole)):
-            signs = _SIGNS_OF_CODES[:1] if self._is_used else _SIGNS_OF_CODES
-            self._signs.update(sign for sign in signs if pc.match_substring_regex(plain, sign).true_count)
+        if values is not None and not self._is_used:
+            self._signs.update(sign for sign in _SIGNS_OF_CODES if pc.match_substring_regex(plain, sign).true_count)
+        elif values is not None and self._is_whole and (as_typed or self._may_be_codes) and _are_padded(plain):
+            self._signs.add(_SIGNS_OF_CODES[0])
         return values
 
     def settle(self, as_typed: bool) -> str:
@@ -120,7 +123,8 @@ class TextColumn:
                 f"in column {self.name!r}, {cause}. If they are numbers, use --decimal ',', or decimal=',' in Python."
             )
         self.marks.is_text = self._is_known_text or self._n_words > 0
-        is_code = _are_codes(self._signs, self._is_whole) or (self._is_whole and self._largest >= 2.0**63)
+        is_code = _are_codes(self._signs, self._is_whole) and (self._is_whole or as_typed or not self._is_used)
+        is_code |= self._is_whole and self._largest >= 2.0**63
         if self.marks.is_text or (is_code and (as_typed or not is_continuous)):
             self._type = pa.string()
         else:
@@ -180,6 +184,11 @@ class TextColumn:
             return True
         some = cells.drop_null()[:200].to_pylist()
         return 2 * sum(map(is_number, some)) >= len(some)
+
+
+def _are_padded(numerals: pa.Array) -> bool:
+    """Whether a whole number has a leading zero. A pattern would take several times as long."""
+    return bool(pc.and_(pc.starts_with(numerals, "0"), pc.greater(pc.binary_length(numerals), 1)).true_count)
 
 
 def _are_codes(signs: set[str], is_whole: bool) -> bool:

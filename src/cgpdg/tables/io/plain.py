@@ -114,6 +114,8 @@ def _parse(text: Array, separator: int, powers: Floats, values: Floats, has_frac
             at += (first == _MINUS) | (first == _PLUS)
             end, digits, fits = _digits(text, at, np.uint64(0))
             n_digits = end - at
+            if n_digits > 1 and first == _ZERO:  # it may be a code
+                return -1
             at = end
             exponent = 0
             if text[np.uint64(at)] == _POINT:

@@ -101,10 +101,14 @@ class Runner:
         """The posterior of a block's copies, by copy and row."""
         return self._scored_flows(coded, part, cells)[FIRST_ANSWER:]
 
-    def _scored_flows(self, coded: Coded, part: int, cells: Cells | None = None) -> Floats:
+    def _scored_flows(self, coded: Coded, part: int, cells: Cells | None = None, name: str | None = None) -> Floats:
+        """The rows' scores and the copies' flows, and then a named member's mean and its variance under each copy."""
+        n_copies = self.circuit.blocks[part].n_nodes
         slot = self._nowhere.copy()
         slot[self.circuit.n_variables + part] = FIRST_ANSWER
-        out = np.empty((FIRST_ANSWER + self.circuit.blocks[part].n_nodes, padded(coded.n_rows)))
+        if name is not None:
+            slot[self.ids[name]] = FIRST_ANSWER + n_copies
+        out = np.empty((FIRST_ANSWER + n_copies * (1 if name is None else 3), padded(coded.n_rows)))
         run.marginals(self.circuit, cells or self.cells(coded), Answers(slot, out, 0))
         return out[:, : coded.n_rows]
 
@@ -114,10 +118,11 @@ class Runner:
         from cgpdg.inference.components import Components
 
         part, j = self.homes[name]
-        scores, weights = np.split(self._scored_flows(coded, part), [FIRST_ANSWER])
         if part not in self._cut_parts(coded):
-            means, variances = (self._by_copy(m[j], coded, part) for m in self._every_copy(coded, part).moments())
-            return Components.uncut(weights, means, np.sqrt(variances)), scores
+            found = self._scored_flows(coded, part, name=name)
+            weights, means, variances = found[FIRST_ANSWER:].reshape(3, -1, coded.n_rows)
+            return Components.uncut(weights, means, np.sqrt(variances)), found[:FIRST_ANSWER]
+        scores, weights = np.split(self._scored_flows(coded, part), [FIRST_ANSWER])
         terms = np.arange(weights.size).reshape(weights.shape)
         return Share(self._every_copy(coded, part).marginal(j), terms, weights), scores
 

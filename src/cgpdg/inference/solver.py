@@ -69,6 +69,7 @@ class Solver:
     def components(self, coded: Coded, name: str) -> Iterator["Marginal"]:
         """A continuous variable's posterior, for one run of rows after another."""
         from cgpdg.inference.blend import blended
+        from cgpdg.inference.components import Components
 
         widest = max(self.runners, key=lambda runner: len(runner.circuit.tables.numbers))
         layout = AnswerLayout({name: Continuous()})
@@ -78,7 +79,8 @@ class Solver:
             scores[:, LOG_EVIDENCE] += np.array(self.log_weights)[:, None]
             for term, share in zip(terms, shares(scores)[0], strict=True):
                 term.weights[:] *= share
-                term.weights[:, share == 0] = 0.0
+                for field in term[:3] if isinstance(term, Components) else [term.weights]:
+                    field[:, share == 0] = 0.0  # an impossible row has NaN
             yield blended(terms, partial(self.answers, some, layout), some.accuracy.tolerance)
 
     def covariance(self, case: Coded, names: Sequence[str]) -> tuple[Floats, Floats]:

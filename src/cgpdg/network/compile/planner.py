@@ -46,6 +46,7 @@ _PLAN = 4e-4
 _PLAN_PER_VARIABLE = 5e-6
 _SMALL = 13  # a model whose compilation costs no more than so many plans is always compiled whole
 _ORDERING_SHARE = 0.3  # of the rows' cost, for a better order of the whole model: the first can be twice too large
+_ROWS_IN_CACHE = 1 << 14
 _GLANCE = 256
 _MOST_AT_ONCE = 16  # rows that are absorbed side by side
 _ENTRIES_AT_ONCE = 5e6  # in all of those. Past that, planning costs little beside eliminating
@@ -324,14 +325,23 @@ class Planner:
             answers = NO_TARGETS.blank(rest.n_rows)
             self.marginals(rest, NO_TARGETS, answers, 0)
             out[:, ~complete] = answers[:, : rest.n_rows]
-        columns = {i: coded.column(name)[complete] for name, i in self.compiler.ids.items()}
-        matches, logs = np.zeros((2, complete.sum()))
+            coded = coded.take(np.flatnonzero(complete))
+        starts = range(0, coded.n_rows, _ROWS_IN_CACHE)
+        scores = list(parallel_map(lambda start: self._product(coded, slice(start, start + _ROWS_IN_CACHE)), starts))
+        out[:FIRST_ANSWER, slice(None) if complete.all() else complete] = np.hstack(scores)
+
+    def _product(self, coded: Coded, rows: slice) -> Floats:
+        """The rows MATCHES and LOG_EVIDENCE of some complete rows."""
+        columns = {i: coded.column(name)[rows] for name, i in self.compiler.ids.items()}
+        scores = np.zeros((FIRST_ANSWER, len(columns[0])))
+        scores[LOG_EVIDENCE] -= self.log_partition
         for table in self.factors.tables:
-            logs += table.log_value(columns)
+            scores[LOG_EVIDENCE] += table.log_value(columns)
         for regression in self.factors.regressions:
             at_point, log_density = regression.log_value(columns)
-            matches, logs = matches + at_point, logs + log_density
-        out[MATCHES, complete], out[LOG_EVIDENCE, complete] = matches, logs - self.log_partition
+            scores[MATCHES] += at_point
+            scores[LOG_EVIDENCE] += log_density
+        return scores
 
 
 def _probes(coded: Coded) -> list[Coded]:

@@ -125,6 +125,22 @@ def test_imputed_rows_are_possible_and_keep_their_cells(make, rng):
         assert np.isfinite(model.log_prob(filled)).all()
 
 
+@pytest.mark.filterwarnings("ignore::cgpdg.Notice")
+@pytest.mark.parametrize("make", [models.network, models.degenerate_network, models.markov_network])
+@given(rng=models.generators)
+def test_a_long_table_of_complete_rows_is_scored_from_the_factors(make, rng):
+    model = make(rng)
+    rows = model.sample(12, seed=0)
+    rows[8:] = rows[8:].apply(rng.permutation)  # some of which are impossible
+    known = worlds(model)
+    expected = [Truth(model, row, known).log_evidence for row in rows.to_dict("records")]
+    order = rng.integers(len(rows), size=20_000)
+    long = rows.iloc[order].reset_index(drop=True)
+    close(model.log_prob(long), np.take(expected, order))
+    long.iloc[::1000] = None
+    close(model.log_prob(long), np.where(long.index % 1000, np.take(expected, order), 0.0))
+
+
 @pytest.mark.parametrize("make", [models.network, models.markov_network])
 @given(rng=models.generators)
 def test_compiled_graph_is_the_same_distribution(make, rng):

@@ -43,7 +43,7 @@ def questions() -> list[Any]:
         }
     )
     far = {"x": 0.0, "y": _FAR + 1}
-    answers += [net.query()["x"].quantile(0.1), net.query()["x"].cdf(1)]
+    answers += [net.query()["x"].quantile(0.1), net.query()["x"].cdf(1), cgpdg.likelihood_weighting(net, far, n=2)]
     return [*answers, dict(net.query(far)), net.most_probable(far), net.dag.d_separated("x", "y", ["a"])]
 
 

@@ -118,7 +118,9 @@ class Runner:
         from cgpdg.inference.components import Components
 
         part, j = self.homes[name]
-        if part not in self._cut_parts(coded):
+        # A seen variable may also be an input of other blocks, which would write their own answers over these.
+        n_blocks = sum(self.ids[name] in block.variables for block in self.circuit.blocks.values())
+        if n_blocks == 1 and part not in self._cut_parts(coded):
             found = self._scored_flows(coded, part, name=name)
             weights, means, variances = found[FIRST_ANSWER:].reshape(3, -1, coded.n_rows)
             return Components.uncut(weights, means, np.sqrt(variances)), found[:FIRST_ANSWER]

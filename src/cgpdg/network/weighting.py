@@ -17,13 +17,14 @@ from cgpdg.distributions import Categorical, Distribution, NoisyMax
 from cgpdg.distributions.expressions.inversion import Inversion, NotInvertibleError
 from cgpdg.distributions.formula import Formula, with_gaussians
 from cgpdg.distributions.pointwise import Pointwise
-from cgpdg.engine.downward import LOG_EVIDENCE, MATCHES
-from cgpdg.engine.layout import MISSING
+from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE, MATCHES
+from cgpdg.engine.layout import MISSING, Cells
 from cgpdg.inference.answer_layout import shares
 from cgpdg.inference.answers import ContinuousAnswer, DiscreteAnswer
 from cgpdg.inference.inward import inward, seen_draws
 from cgpdg.network.bayesian import Network
 from cgpdg.network.compile.factors import Factors
+from cgpdg.network.compile.scorer import Scorer
 from cgpdg.network.sampling import draw_forward, parents_in
 from cgpdg.tables.coded import encode_case
 
@@ -100,9 +101,9 @@ def likelihood_weighting(net: Network, given: Given = None, *, n: int = 100_000,
     check_memory(n * (12.0 * len(variables) + 64), f"Holding {n:,} draws", "Draw fewer")
     exact = [name for name in case.discrete if case.column(name)[0] >= 0]
     fixed = {name: case.column(name) for name in (*exact, *case.continuous) if not case.missing(name)[0]}
-    terms = np.zeros((n, 2, 1))
-    matches = terms[:, MATCHES, 0]
-    logs = terms[:, LOG_EVIDENCE, 0]
+    scores = np.zeros((FIRST_ANSWER, n))
+    matches = scores[MATCHES]
+    logs = scores[LOG_EVIDENCE]
     if net.beyond_gaussians:
         whole = {name: cell.repeat(n) for name, cell in fixed.items()}
         columns = draw_forward(variables, distributions, net.dag.topological_order(), n, generator(seed), whole)
@@ -120,24 +121,14 @@ def likelihood_weighting(net: Network, given: Given = None, *, n: int = 100_000,
         ids = net.factor_inference.planner.compiler.ids
         drawn = net.factor_inference.sampler.draw(n, generator(seed), {ids[name]: fixed[name] for name in fixed})
         columns = {name: drawn[i] for name, i in ids.items()}
-    names = list(factors.variables)
-    numbered = {i: columns[name] for i, name in enumerate(names)}
-    for table in (table for table in factors.tables if names[table.child] in fixed):
-        logs += table.log_value(numbered)
-    for regression in (regression for regression in factors.regressions if names[regression.child] in fixed):
-        if not regression.std.all() and any(names[parent] not in fixed for parent in regression.weights):
-            name = names[regression.child]
-            raise DataError(f"{name!r} can have a std of 0, so draws of its parents cannot hit it. Observe them too.")
-        at_point, log_density = regression.log_value(numbered)
-        matches += at_point
-        logs += log_density
+    _weigh_by_factors(factors, columns, fixed, matches, logs)
     for name in (name for name in case.discrete if case.column(name)[0] < MISSING):
         logs += case.log_likelihood(name, columns[name])
     draws = seen_draws(net.variables, columns, seen, np.zeros(n, np.intp))
     logs += log_factors
     for name, ends in seen.intervals.items():
         logs[(draws[name] < ends[0, 0]) | (draws[name] > ends[1, 0])] = -np.inf
-    weights, _, log_total = shares(terms)
+    weights, _, log_total = shares(scores.T[..., None])
     if log_total[0] == -np.inf:
         raise DataError(
             f"None of the {n:,} draws fits the evidence, which is impossible or rare. Draw more, or give less."
@@ -155,6 +146,27 @@ def _weighed_formula(
         if formula.draws or on_point.any() or all(parent in seen for parent in formula.parents):
             return on_point, np.where(on_point, found.log_mass, found.log_density)
     raise DataError(f"Draws of its parents cannot hit one value of {name!r}. Give a Between, or use query.")
+
+
+def _weigh_by_factors(
+    factors: Factors, columns: Mapping[str, Array], fixed: Collection[str], matches: Floats, logs: Floats
+) -> None:
+    """Add the score of each `fixed` variable, given its parents."""
+    names = list(factors.variables)
+    tables = [table for table in factors.tables if names[table.child] in fixed]
+    regressions = [regression for regression in factors.regressions if names[regression.child] in fixed]
+    for regression in regressions:
+        if not regression.std.all() and any(names[parent] not in fixed for parent in regression.weights):
+            name = names[regression.child]
+            raise DataError(f"{name!r} can have a std of 0, so draws of its parents cannot hit it. Observe them too.")
+    discrete = sorted({v for factor in (*tables, *regressions) for v in factor.scope})
+    continuous = sorted({v for regression in regressions for v in (regression.child, *regression.weights)})
+    column = np.zeros(len(names), np.int32)
+    column[discrete] = range(len(discrete))
+    column[continuous] = range(len(continuous))
+    codes = np.array([columns[names[v]] for v in discrete], np.int32).reshape(-1, len(logs))
+    values = np.array([columns[names[v]] for v in continuous], np.float64).reshape(-1, len(logs))
+    Scorer(tables, regressions).add_to(matches, logs, Cells(column, codes, values, np.empty(0)))
 
 
 def _as_factor(distribution: Distribution) -> Distribution:

@@ -19,6 +19,7 @@ from cgpdg.engine.simd.dispatch import Kernel, Signature
 INTERPRETED = (
     "cgpdg.engine.ancestral",
     "cgpdg.engine.ball",
+    "cgpdg.engine.complete_rows",
     "cgpdg.engine.copies",
     "cgpdg.engine.downward",
     "cgpdg.engine.elimination.buckets",

@@ -11,7 +11,6 @@ from cgpdg.core.arrays import Array, Floats
 from cgpdg.core.names import unused_name
 from cgpdg.core.variables import Discrete, Variable
 from cgpdg.distributions import Categorical, Distribution, Gaussian, NoisyMax
-from cgpdg.engine.gaussian import TOLERANCE
 
 Columns = Mapping[int, Array]  # each variable's states or values, by row
 
@@ -24,14 +23,6 @@ class Factor(NamedTuple):
     scope: tuple[int, ...]
     table: Floats
     child: int = -1
-
-    def log_value(self, columns: Columns) -> Floats:
-        """The log of the table at each row's states."""
-        places = _places(self.scope, self.table.shape, columns)
-        with np.errstate(divide="ignore"):
-            is_small = self.table.size < np.size(places)
-            logs: Floats = np.log(self.table).take(places) if is_small else np.log(self.table.take(places))
-        return logs
 
 
 class GaussianFactor(NamedTuple):
@@ -46,38 +37,16 @@ class GaussianFactor(NamedTuple):
 
     def at(self, parameter: Floats, columns: Columns) -> Floats:
         """One of the parameters at each row's states."""
-        values: Floats = parameter.take(_places(self.scope, parameter.shape, columns))
+        places: Array | int = 0
+        for v, n in zip(self.scope, parameter.shape, strict=True):
+            if n > 1:
+                places = places * n + columns[v].astype(np.intp)
+        values: Floats = parameter.take(places)
         return values
 
     def terms(self, columns: Columns) -> list[Floats]:
         """What adds up to each row's mean."""
         return [self.at(self.intercept, columns), *(self.at(w, columns) * columns[p] for p, w in self.weights.items())]
-
-    def log_value(self, columns: Columns) -> tuple[Floats | float, Floats]:
-        """Whether each row meets a point mass, and the log of its density or of its hitting that point."""
-        terms = self.terms(columns)
-        gaps = columns[self.child] - sum(terms[1:], terms[0])
-        scale = np.where(self.std > 0, self.std, 1.0)
-        logs = (
-            self.at(-np.log(scale * math.sqrt(2 * math.pi)), columns) - (gaps * self.at(0.5**0.5 / scale, columns)) ** 2
-        )
-        if self.std.all():
-            return 0.0, logs
-        is_point = self.at(self.std, columns) == 0
-        hit = np.abs(gaps) <= TOLERANCE * (np.abs(columns[self.child]) + sum(map(np.abs, terms)))
-        return 1.0 * is_point, np.where(is_point, np.where(hit, 0.0, -np.inf), logs)
-
-
-def _places(scope: tuple[int, ...], shape: tuple[int, ...], columns: Columns) -> Array | int:
-    """Each row's place in a flattened array, which has an axis of full length or 1 for each variable of the scope."""
-    axes = [(columns[v], n) for v, n in zip(scope, shape, strict=True) if n > 1]
-    if not axes:
-        return 0
-    places = axes[0][0].astype(np.intp)
-    for states, n in axes[1:]:
-        places *= n
-        places += states
-    return places
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from cgpdg.core.errors import ModelError, TooLargeError
 from cgpdg.core.limits import memory_limit
 from cgpdg.core.threads import parallel_map
 from cgpdg.engine.circuit import Circuit
-from cgpdg.engine.downward import LOG_EVIDENCE, MATCHES
-from cgpdg.engine.layout import WIDTH
+from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE, MATCHES
+from cgpdg.engine.layout import WIDTH, Cells
 from cgpdg.inference.answer_layout import AnswerLayout
 from cgpdg.inference.runner import Runner
 from cgpdg.inference.solver import NO_TARGETS, NothingPossible, Solver
@@ -26,6 +26,7 @@ from cgpdg.network.compile.compiler import Compiled, Compiler, Plan, UnderflowEr
 from cgpdg.network.compile.contest import TRIES, Contest
 from cgpdg.network.compile.factors import Factors
 from cgpdg.network.compile.relevance import Relevance
+from cgpdg.network.compile.scorer import Scorer
 from cgpdg.tables.coded import Coded, padded
 
 _T = TypeVar("_T")
@@ -46,7 +47,6 @@ _PLAN = 4e-4
 _PLAN_PER_VARIABLE = 5e-6
 _SMALL = 13  # a model whose compilation costs no more than so many plans is always compiled whole
 _ORDERING_SHARE = 0.3  # of the rows' cost, for a better order of the whole model: the first can be twice too large
-_ROWS_IN_CACHE = 1 << 14
 _GLANCE = 256
 _MOST_AT_ONCE = 16  # rows that are absorbed side by side
 _ENTRIES_AT_ONCE = 5e6  # in all of those. Past that, planning costs little beside eliminating
@@ -326,22 +326,16 @@ class Planner:
             self.marginals(rest, NO_TARGETS, answers, 0)
             out[:, ~complete] = answers[:, : rest.n_rows]
             coded = coded.take(np.flatnonzero(complete))
-        starts = range(0, coded.n_rows, _ROWS_IN_CACHE)
-        scores = list(parallel_map(lambda start: self._product(coded, slice(start, start + _ROWS_IN_CACHE)), starts))
-        out[:FIRST_ANSWER, slice(None) if complete.all() else complete] = np.hstack(scores)
-
-    def _product(self, coded: Coded, rows: slice) -> Floats:
-        """The rows MATCHES and LOG_EVIDENCE of some complete rows."""
-        columns = {i: coded.column(name)[rows] for name, i in self.compiler.ids.items()}
-        scores = np.zeros((FIRST_ANSWER, len(columns[0])))
+        scores = np.zeros((FIRST_ANSWER, coded.n_rows))
         scores[LOG_EVIDENCE] -= self.log_partition
-        for table in self.factors.tables:
-            scores[LOG_EVIDENCE] += table.log_value(columns)
-        for regression in self.factors.regressions:
-            at_point, log_density = regression.log_value(columns)
-            scores[MATCHES] += at_point
-            scores[LOG_EVIDENCE] += log_density
-        return scores
+        rows = coded.discrete | coded.continuous
+        column = np.array([rows[name] for name in self.factors.variables], np.int32)
+        self._scorer.add_to(scores[MATCHES], scores[LOG_EVIDENCE], Cells(column, coded.codes, coded.values, coded.soft))
+        out[:, slice(None) if complete.all() else complete] = scores
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.factors.tables, self.factors.regressions)
 
 
 def _probes(coded: Coded) -> list[Coded]:

@@ -40,12 +40,12 @@ class Delimited:
         self._length = min(BLOCK, _BLOCK_ROWS * (1 + sum(map(len, lines)) // max(len(lines), 1)))
         self.separator, self.quote = _dialect(path, lines, hints.decimal)
 
-    def blocks(self) -> Iterator[tuple[TextBlock, float]]:
-        """Each block, and about how much of the file has been read."""
+    def blocks(self, share: float = 1.0) -> Iterator[tuple[TextBlock, float]]:
+        """Each block, of this `share` of the usual length, and about how much of the file has been read."""
         rest = b""
         line = 1
         with self._open() as text:
-            while more := text.read(self._length):
+            while more := text.read(1 + int(share * self._length)):
                 ending = text.readline(BLOCK)
                 block = TextBlock(rest + (more + ending).encode(), self.separator, self.quote, line)
                 rest = block.rest

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Collection, Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow.compute as pc
 
-from cgpdg.core.arrays import Bools, Ints
+from cgpdg.core.arrays import Bools, Ints, ranges
 from cgpdg.core.errors import FileError, Notice, listing, notify
 from cgpdg.tables.io.delimited import Delimited
 from cgpdg.tables.io.heading import Record, find_heading
@@ -18,6 +18,7 @@ MOST_COLUMNS = 100_000
 _HEAD_ROWS = 300
 _ROWS_TO_SHOW_GAPS = 10
 _HEAD_CELLS = 1 << 19
+_HEAD_SHARE = 1 / 64  # of a block, which as a rule holds the head
 _HEADING_CELLS = 20_000
 _CELLS_AT_ONCE = 2000
 
@@ -89,12 +90,13 @@ class RowFinder:
         head: list[Record] = []
         quoted: list[Bools] = []
         room = _HEAD_CELLS
-        for block, i, cells in (record for one, _ in self._file.blocks() for record in _filled_records(one)):
+        blocks = (block for block, _ in self._file.blocks(_HEAD_SHARE))
+        for line, cells, is_quoted in chain.from_iterable(map(_filled_records, blocks)):
             if (width := len(cells)) > MOST_COLUMNS:
                 raise FileError(f"{self._path} has {width:,} columns, and the limit is {MOST_COLUMNS:,}. Keep fewer.")
             if any(cells):
-                head.append((int(block.lines[i]), cells))
-                quoted.append(block.is_quoted(block.firsts[i] + np.arange(width)))
+                head.append((line, cells))
+                quoted.append(is_quoted)
             if len(head) == _HEAD_ROWS or (room := room - width) < 0:
                 break
         if not head:
@@ -120,9 +122,11 @@ class RowFinder:
             )
 
 
-def _filled_records(block: TextBlock) -> Iterator[tuple[TextBlock, int, list[str]]]:
-    """The records that are not blank, each with its position. Their cells are made for many at a time."""
+def _filled_records(block: TextBlock) -> Iterator[tuple[int, list[str], Bools]]:
+    """The records that are not blank: each one's line, its cells, and which of those are quoted."""
     filled = np.flatnonzero(block.extents)
     for some in np.split(filled, np.flatnonzero(np.diff(block.widths[filled].cumsum() // _CELLS_AT_ONCE)) + 1):
         if len(some):
-            yield from ((block, i, cells) for i, cells in zip(some.tolist(), block.records(some), strict=True))
+            widths = block.widths[some]
+            quoted = np.split(block.is_quoted(ranges(block.firsts[some], widths)), widths.cumsum()[:-1])
+            yield from zip(block.lines[some].tolist(), block.records(some), quoted, strict=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cgpdg.core.arrays import Array, Bools, Ints
+from cgpdg.core.arrays import Array, Bools, Ints, ranges
 from cgpdg.engine.simd.jit import checkpoint, inlined, kernel
 from cgpdg.tables.arrow import all_bytes, offsets_of, with_nulls
 from cgpdg.tables.io.formulas import could_run, guarded, unguarded
@@ -63,9 +63,9 @@ class TextBlock:
 
     def records(self, positions: Ints | list[int]) -> list[list[str]]:
         """The cells of some records."""
-        spans = [self.firsts[i] + np.arange(self.widths[i]) for i in positions]
-        cells = iter(self.cells(np.concatenate(spans)).fill_null("").to_pylist())
-        return [list(islice(cells, len(span))) for span in spans]
+        widths = self.widths[positions]
+        cells = iter(self.cells(ranges(self.firsts[positions], widths)).fill_null("").to_pylist())
+        return [list(islice(cells, width)) for width in widths.tolist()]
 
     def is_quoted(self, numbers: Ints) -> Bools:
         """Whether cells were in quotes."""

@@ -63,9 +63,9 @@ class Workbook:
         self._cells = np.array([[_plain(cell) for cell in row] for row in rows], object)
         _spread(self._cells, merges)
 
-    def blocks(self) -> Iterator[tuple[TextBlock, float]]:
-        """Each block, with rows for lines, and how much of the sheet has been read."""
-        length = 1 + _BLOCK_CELLS // max(self._cells.shape[1], 1)
+    def blocks(self, share: float = 1.0) -> Iterator[tuple[TextBlock, float]]:
+        """As for `Delimited`, with the sheet's rows for lines."""
+        length = 1 + int(share * _BLOCK_CELLS) // max(self._cells.shape[1], 1)
         for start in range(0, len(self._cells), length):
             csv.writer(text := io.StringIO()).writerows(
                 map(_as_text, row) for row in self._cells[start : start + length]

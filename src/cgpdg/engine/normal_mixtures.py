@@ -53,7 +53,7 @@ def quantiles(mixtures: Mixtures, rows: Ints, q: Floats) -> Floats:
 
 
 def _on_all_threads(run: Callable[..., None], mixtures: Mixtures, rows: Ints, points: Floats, height: int) -> Floats:
-    mixtures = Mixtures._make(np.require(field, np.float64, "CW") for field in mixtures)
+    mixtures = Mixtures._make(np.require(field, np.float64, ["C", "W"]) for field in mixtures)
     rows = rows.astype(np.int64)
     points = points.astype(np.float64)
     out = np.empty((height, len(rows)))

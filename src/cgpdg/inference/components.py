@@ -38,7 +38,7 @@ class Components(NamedTuple):
     @classmethod
     def joined(cls, terms: Sequence["Components"]) -> "Components":
         """Several mixtures' components together, without those that no row needs. A row with none is impossible."""
-        needed = [(term.weights > 0).any(axis=1) for term in terms]
+        needed = [np.asarray((term.weights > 0).any(axis=1)) for term in terms]
         needed[0][0] = True
         parts = [term if own.all() else [f[own] for f in term] for term, own in zip(terms, needed, strict=True)]
         is_cut = any(_distinct(term.slopes).any() for term in terms)
@@ -125,7 +125,8 @@ class Components(NamedTuple):
         """Which components are cut. If none is, there is only one row of them."""
         if not _distinct(self.slopes).any():
             return np.zeros((1, self.shape[1]), bool)
-        return (self.slopes != 0) & (self.weights > 0)
+        cut: Bools = (self.slopes != 0) & (self.weights > 0)
+        return cut
 
     def _mixtures(self, weights: Floats) -> tuple[Mixtures, Ints]:
         """The components under these weights and without their cuts, and where each row is among them."""

@@ -159,7 +159,7 @@ def _weigh_by_factors(
         if not regression.std.all() and any(names[parent] not in fixed for parent in regression.weights):
             name = names[regression.child]
             raise DataError(f"{name!r} can have a std of 0, so draws of its parents cannot hit it. Observe them too.")
-    discrete = sorted({v for factor in (*tables, *regressions) for v in factor.scope})
+    discrete = sorted({v for table in tables for v in table.scope} | {v for r in regressions for v in r.scope})
     continuous = sorted({v for regression in regressions for v in (regression.child, *regression.weights)})
     column = np.zeros(len(names), np.int32)
     column[discrete] = range(len(discrete))

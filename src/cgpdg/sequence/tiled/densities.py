@@ -9,10 +9,10 @@ from cgpdg.engine.downward import count_moments
 from cgpdg.engine.gaussian import condition, make_space, moments, observe
 from cgpdg.engine.layout import CONSTANT, HEAD, LOG_DEVIATION, PRECISION, VARIANCE, WIDTH, Cells, Tables
 from cgpdg.engine.simd.jit import checkpoint, inlined, kernel
-from cgpdg.engine.simd.vector import Lanes, load, some, splat, store, where
+from cgpdg.engine.simd.vector import load, some, store, where
+from cgpdg.sequence.packing import LOG_ROOT_2PI
 
-_LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
-_TILES_AT_ONCE = 32  # their cells stay in cache while every state reads them
+_TILES_AT_ONCE = 16  # their cells stay in cache while every state reads them
 _LOG_FACTORIALS = np.array([math.lgamma(n + 1) for n in range(256)])
 
 
@@ -67,8 +67,8 @@ def add_poisson(rates: Floats, log_rates: Floats, values: Floats, logs: Floats) 
 
 
 @inlined
-def _value(tables: Tables, cells: Cells, j: int, tile: int) -> Lanes:
-    return load(cells.values, cells.column[tables.members[j].variable], tile * WIDTH)
+def _column(tables: Tables, cells: Cells, j: int) -> int:
+    return int(cells.column[tables.members[j].variable])
 
 
 @kernel
@@ -79,15 +79,16 @@ def normal_logs(tables: Tables, cells: Cells, logs: Floats) -> None:
     for tile in range(len(logs)):
         checkpoint()
         for j in range(len(tables.members)):
-            member, value = tables.members[j], _value(tables, cells, j, tile)
+            member = tables.members[j]
+            value = load(cells.values, _column(tables, cells, j), tile * WIDTH)
             complete = not some(~(value == value))
             for i in range(logs.shape[1]):
                 row = np.uint64(i * size + member.row)
                 residual = value - numbers[row + np.uint64(CONSTANT)]
                 for c in range(member.width):
-                    regressor = _value(tables, cells, tables.contexts[member.first_context + c], tile)
-                    residual -= numbers[row + np.uint64(HEAD + c)] * regressor
-                peak = -_LOG_ROOT_2PI - numbers[row + np.uint64(LOG_DEVIATION)]
+                    column = _column(tables, cells, tables.contexts[member.first_context + c])
+                    residual -= numbers[row + np.uint64(HEAD + c)] * load(cells.values, column, tile * WIDTH)
+                peak = -LOG_ROOT_2PI - numbers[row + np.uint64(LOG_DEVIATION)]
                 term = peak - 0.5 * numbers[row + np.uint64(PRECISION)] * residual * residual
                 if not complete:
                     term = where(value == value, term, 0.0)
@@ -98,30 +99,35 @@ def normal_logs(tables: Tables, cells: Cells, logs: Floats) -> None:
 def normal_sums(tables: Tables, cells: Cells, weights: Floats, centres: Floats, sums: Floats) -> None:
     """Add the weighted moments of such cells, laid out as in `engine.downward.Counts`, with a last axis of lanes."""
     size = tables.layers[-1].numbers
-    gaps = np.empty((len(tables.members), _TILES_AT_ONCE, WIDTH))
     for first in range(0, len(weights), _TILES_AT_ONCE):
-        n_tiles = min(_TILES_AT_ONCE, len(weights) - first)
+        tiles = range(first, min(first + _TILES_AT_ONCE, len(weights)))
         for i in range(weights.shape[1]):
             for j in range(len(tables.members)):
                 checkpoint()
                 member = tables.members[j]
                 row = i * size + member.row
-                centre, variance = centres[row + CONSTANT], tables.numbers[row + VARIANCE]
-                plain, squared = load(sums, row + CONSTANT), load(sums, row + VARIANCE)
-                for t in range(n_tiles):
-                    gap, weight = _value(tables, cells, j, first + t) - centre, load(weights, first + t, i)
+                column = _column(tables, cells, j)
+                centre = centres[row + CONSTANT]
+                variance = tables.numbers[row + VARIANCE]
+                plain = load(sums, row + CONSTANT)
+                squared = load(sums, row + VARIANCE)
+                for tile in tiles:
+                    gap = load(cells.values, column, tile * WIDTH) - centre
+                    weight = load(weights, tile, i)
                     squared += weight * where(gap == gap, gap * gap, variance)
-                    gap = where(gap == gap, gap, 0.0)
-                    plain += weight * gap
-                    store(gaps, j, t, gap)
+                    plain += weight * where(gap == gap, gap, 0.0)
                 store(sums, row + CONSTANT, plain)
                 store(sums, row + VARIANCE, squared)
                 for c in range(member.width):
                     other = tables.contexts[member.first_context + c]
-                    crossed = splat(0.0)
-                    for t in range(n_tiles):
-                        crossed += load(weights, first + t, i) * load(gaps, j, t) * load(gaps, other, t)
-                    store(sums, row + HEAD + c, load(sums, row + HEAD + c) + crossed)
+                    other_column = _column(tables, cells, other)
+                    other_centre = centres[i * size + tables.members[other].row + CONSTANT]
+                    crossed = load(sums, row + HEAD + c)
+                    for tile in tiles:
+                        gap = load(cells.values, column, tile * WIDTH) - centre
+                        product = gap * (load(cells.values, other_column, tile * WIDTH) - other_centre)
+                        crossed += load(weights, tile, i) * where(product == product, product, 0.0)
+                    store(sums, row + HEAD + c, crossed)
 
 
 @kernel

@@ -231,9 +231,8 @@ class DynamicNetwork(BaseModel):
         self, *, unknown: Unknown = "error", extra: Extra = "error", max_gaussians: int | None = None
     ) -> Tracker:
         """A filter whose `update(row)` takes one step. `unknown` and `extra` are as for `query`."""
-        return Tracker(
-            self.inference, unknown, extra, _bound(max_gaussians), self.template.variables.keys() - self._all.keys()
-        )
+        hidden = self.template.variables.keys() - self._all.keys()
+        return Tracker(self.inference, unknown, extra, checked_bound(max_gaussians), hidden)
 
     def score(self, question: Question, max_gaussians: int | None = None) -> Floats:
         """`log_prob` of a checked question. It serves cgpdg's own tools, and may change in any release."""
@@ -279,7 +278,7 @@ class DynamicNetwork(BaseModel):
 def _split(options: StepOptions) -> tuple[dict[str, Any], int | None]:
     """The options of a `Question`, and the bound on a mixture."""
     rest: dict[str, Any] = dict(options)
-    bound = _bound(rest.pop("max_gaussians", None))
+    bound = checked_bound(rest.pop("max_gaussians", None))
     for name in (name for name in rest if name not in StepOptions.__annotations__):
         raise TypeError(f"{name!r} is not an option. The options are {listing(StepOptions.__annotations__)}.")
     return rest, bound
@@ -289,7 +288,8 @@ def _in_turn(rows: Any) -> Stream:
     return rows if isinstance(rows, Stream) else dask_frames.in_turn(rows)
 
 
-def _bound(max_gaussians: int | None) -> int | None:
+def checked_bound(max_gaussians: int | None) -> int | None:
+    """That on a mixture, from a user's argument."""
     return None if max_gaussians is None else whole_number("max_gaussians", max_gaussians, 1)
 
 

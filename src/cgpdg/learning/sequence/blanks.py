@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cgpdg.core.errors import DataError
 from cgpdg.core.evidence import OneOf
@@ -16,13 +17,10 @@ from cgpdg.distributions.conditional import Conditional
 from cgpdg.distributions.logistic import Logistic
 from cgpdg.learning.data.columns import Types, describe_columns
 from cgpdg.learning.sequence.corpus import Corpus
-from cgpdg.learning.sequence.freedom import names_in
 from cgpdg.learning.sequence.trainer import rebuilt
 from cgpdg.sequence import DynamicNetwork
-from cgpdg.sequence.ordering import find_column
 from cgpdg.sequence.template import Lagged, StepFamily
 from cgpdg.tables.frames import Frame
-from cgpdg.tables.partitions import is_partitioned
 
 _BYTES_PER_NUMBER = 64.0  # with its statistics and their copies
 
@@ -49,10 +47,6 @@ class StepColumns:
         counted = {matcher.find(name) for name in counts}
         counts = [name for position, name in enumerate(columns.variables) if position in counted]
         return cls(columns.variables, counts, columns.left_out)
-
-    def unused(self, by: Any, time: Any) -> dict[str, str]:
-        """Those `left_out`, for a report. A later call should heed the columns of sequences and of time."""
-        return {name: reason for name, reason in self.left_out.items() if name not in (str(by), str(time))}
 
     def check_inputs(self, names: Iterable[str]) -> None:
         """Refuse an input that is not a variable, or inputs that leave nothing to model."""
@@ -99,29 +93,6 @@ class StepColumns:
         )
 
 
-def check_whole(rows: Any) -> None:
-    """Refuse a table that is not in memory."""
-    if is_partitioned(rows):
-        raise DataError("Learning needs each sequence whole. Give a table, as from read_table or compute().")
-
-
-def check_lags(lags: int, longest: int) -> None:
-    """Refuse lags that no step of the `longest` sequence has."""
-    if 0 < longest <= lags:
-        raise DataError(f"No sequence has more than {lags:,} steps. Give longer ones, or fewer lags.")
-
-
-def input_columns(frame: Frame, inputs: Iterable[str]) -> list[Lagged]:
-    """The columns, or lags of columns, that `inputs` names."""
-    found = [Lagged(label) if label in frame.names else Lagged.of(str(label)) for label in names_in(inputs or ())]
-    return list(dict.fromkeys(Lagged(str(find_column(frame, name, "inputs")), lag) for name, lag in found))
-
-
-def typed_columns(types: Types | None) -> list[str]:
-    """The columns that a user has asked to be variables, and which therefore are not taken for the time."""
-    return [name for name, kind in types.items() if spelling(kind) != "ignore"] if isinstance(types, Mapping) else []
-
-
 def centred(model: DynamicNetwork, corpus: Corpus, families: Iterable[StepFamily]) -> Any:
     """A model in which these families, if they are Gaussians or counts, follow their column as a whole."""
     changed: dict[Any, Conditional] = {}
@@ -144,7 +115,7 @@ def _declared(frame: Frame, types: Types) -> dict[str, list[State]]:
     declared = {}
     matcher = Matcher(types)
     for name in frame.names:
-        categories = getattr(frame.cells(name), "categories", ()) if matcher.find(name) is None else ()
-        if any(isinstance(category, OneOf) for category in categories):
-            declared[name] = [category for category in categories if isinstance(category, State)]
+        cells = frame.cells(name) if matcher.find(name) is None else None
+        if isinstance(cells, pd.Categorical) and any(isinstance(category, OneOf) for category in cells.categories):
+            declared[name] = [category for category in cells.categories if isinstance(category, State)]
     return declared

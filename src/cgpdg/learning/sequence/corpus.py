@@ -1,19 +1,23 @@
 """The training sequences of a dynamic network."""
 
+from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints, ranges
-from cgpdg.core.errors import CellError, DataError
+from cgpdg.core.errors import CellError, DataError, unknown
 from cgpdg.core.variables import Continuous
 from cgpdg.distributions.gaussian_algebra import variance_floor
 from cgpdg.learning.data.profile import Profile, bulk
 from cgpdg.learning.data.summaries import rounding_step
+from cgpdg.sequence import HMM, DynamicNetwork
 from cgpdg.sequence.panel import Panel
 from cgpdg.sequence.question import Question
 from cgpdg.sequence.sequences import Sequences
 from cgpdg.sequence.tiled.steps import Steps
+from cgpdg.tables.partitions import is_partitioned
 
 _TRIAL_ROWS = 100_000
 _PIECE_ROWS = 2000
@@ -109,3 +113,19 @@ class Corpus:
         steps = self.steps.take(ranges(origins[chosen], lengths))
         pieces = Sequences(lengths.cumsum() - lengths, lengths)
         return Corpus(steps, pieces, None if weights is None else weights[chosen])
+
+
+def corpus_of(model: DynamicNetwork, question: Question, weights: Floats | None, hidden: Iterable[str] = ()) -> Corpus:
+    """A question's rows, without the columns of variables that are to be `hidden`."""
+    steps = question.whole() if isinstance(model, HMM) else Steps(question.panel().coded)
+    for name in hidden:
+        if name not in model.variables:
+            raise unknown(name, "variable", model.variables, "hidden")
+        steps.coded.hide(name)
+    return Corpus.of(question, steps, weights)
+
+
+def check_whole(rows: Any) -> None:
+    """Refuse a table that is not in memory."""
+    if is_partitioned(rows):
+        raise DataError("Learning needs each sequence whole. Give a table, as from read_table or compute().")

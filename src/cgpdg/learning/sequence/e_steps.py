@@ -12,8 +12,8 @@ import numpy as np
 from cgpdg.core.arrays import Floats, Ints
 from cgpdg.core.tally import Tally
 from cgpdg.core.threads import parallel_map
-from cgpdg.core.variables import Discrete
 from cgpdg.distributions import Categorical
+from cgpdg.distributions.categorical import uniform
 from cgpdg.distributions.gaussian_algebra import Moments, Regression
 from cgpdg.engine.layout import MISSING, WIDTH
 from cgpdg.inference.parameter_map import Expected, Numbers
@@ -110,7 +110,7 @@ class TemplateEStep(EStep):
             np.copyto(cells, coded.add_soft(logs)[labels[self.corpus.used_rows]], where=cells == MISSING)
         template = with_numbers(self._template, numbers)
         tables = [family for family in template.families.values() if family.name in hints and family.has_table]
-        template = template.with_distributions({family.key: _uniform(family) for family in tables})
+        template = template.with_distributions({family.key: _uniform(template, family) for family in tables})
         by_family, _ = StepExpectation(template, panel, self._max_gaussians, self._weights).run(template)
         return Tally({some: some.statistics(by_family) for some in self._sets})
 
@@ -238,11 +238,8 @@ class _Places(NamedTuple):
         return visited(Moments.about(visits[self.states], about, sums[states, self.sums], products))
 
 
-def _uniform(family: StepFamily) -> Categorical:
-    variable = family.distribution.variable()
-    assert isinstance(variable, Discrete)
-    even = np.full((*family.shape, len(variable.states)), 1 / len(variable.states))
-    return Categorical(variable.states, even, family.distribution.parents)
+def _uniform(template: Template, family: StepFamily) -> Categorical:
+    return uniform(template.states(family.name)).with_parents(tuple(family.distribution.parents), {})
 
 
 def _padded(array: Floats) -> Floats:

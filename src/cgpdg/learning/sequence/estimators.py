@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cgpdg.core.arrays import Floats
-from cgpdg.core.variables import Continuous, Discrete
+from cgpdg.core.variables import Continuous
 from cgpdg.distributions import Categorical, Gaussian, NoisyMax, Poisson
 from cgpdg.distributions.categorical import TableEstimator, uniform
 from cgpdg.distributions.gaussian import RegressionEstimator
@@ -88,11 +88,11 @@ class NoisyMaxEstimator:
         family = self.family
         if not counts.any():
             return before
-        states = {str(parent): self._states(parent.name) for parent in family.discrete}
+        states = {str(parent): self.template.states(parent.name) for parent in family.discrete}
         roots: dict[str, Any] = {label: uniform(own) for label, own in states.items()}
         noisy: Any = family.distribution.with_arrays(before, family.shape)
         net = Network(roots | {family.name: noisy})
-        cells = zip(*product(*states.values(), self._states(family.name)), strict=True)
+        cells = zip(*product(*states.values(), self.template.states(family.name)), strict=True)
         rows = dict(zip([*states, family.name], map(list, cells), strict=True))
         problem = Problem.of(net, rows, None, (counts + self.counts.imaginary).ravel(), None, Prior(), "error")
         fitted = problem.network(problem.solve(DEFAULT_EM, np.random.default_rng(0)))
@@ -102,11 +102,6 @@ class NoisyMaxEstimator:
         noisy = self.family.distribution.with_arrays(arrays, self.family.shape)
         assert isinstance(noisy, NoisyMax)
         return self.counts.log_prior(noisy.probabilities.reshape(math.prod(self.family.shape), -1))
-
-    def _states(self, name: str) -> tuple[Any, ...]:
-        variable = self.template.columns[name]
-        assert isinstance(variable, Discrete)
-        return variable.states
 
 
 def _regression(scale: Pooling, family: StepFamily, prior: Prior, expected: Moments | None) -> RegressionEstimator:

@@ -10,24 +10,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cgpdg.core.arguments import check_not_negative, generator, whole_number
-from cgpdg.core.arrays import Floats
-from cgpdg.core.errors import DataError, unknown
+from cgpdg.core.errors import DataError
 from cgpdg.distributions import Gaussian
 from cgpdg.learning.data.columns import Types
 from cgpdg.learning.data.source import row_weights, weights_column
 from cgpdg.learning.estimation.em import EM, Progress
 from cgpdg.learning.estimation.priors import Prior
 from cgpdg.learning.network.nodes import Hidden, hidden_variables
-from cgpdg.learning.sequence.blanks import StepColumns, centred, check_whole
-from cgpdg.learning.sequence.corpus import Corpus
+from cgpdg.learning.sequence.blanks import StepColumns, centred
+from cgpdg.learning.sequence.corpus import Corpus, check_whole, corpus_of
 from cgpdg.learning.sequence.freedom import ABSURD, Freedom, anchors, has_few_rows, is_scarce, names_in
 from cgpdg.learning.sequence.trainer import SequenceTrainer, Solution
 from cgpdg.network.structure.dag import DAG
 from cgpdg.sequence import HMM, DynamicNetwork
+from cgpdg.sequence.dynamic import checked_bound
 from cgpdg.sequence.ordering import find_column, time_column
 from cgpdg.sequence.question import Question
 from cgpdg.sequence.template import Lagged, StepFamily
-from cgpdg.sequence.tiled.steps import Steps
 from cgpdg.tables.encoder import Unknown
 from cgpdg.tables.frames import Frame
 
@@ -50,8 +49,7 @@ class Settings:
         if not isinstance(prior, Prior):
             check_not_negative(prior=prior)
             prior = Prior(count=prior)
-        most = None if max_gaussians is None else whole_number("max_gaussians", max_gaussians, 1)
-        return cls(prior, em, whole_number("restarts", restarts, 1), generator(seed), most)
+        return cls(prior, em, whole_number("restarts", restarts, 1), generator(seed), checked_bound(max_gaussians))
 
     def solve(
         self, model: DynamicNetwork, corpus: Corpus, freedom: Freedom, afresh: Collection[str], keeps_own: bool = False
@@ -131,7 +129,7 @@ def fit_dynamic(
     by_row = None
     if weights is not None:
         by_row = row_weights(Frame({"step": np.arange(question.n_rows)}) if rows is None else question.frame, weights)
-    corpus = corpus_of(model, question, by_row, hidden or ())
+    corpus = corpus_of(model, question, by_row, names_in(hidden or ()))
     families = model.template.families.values()
     freedom = Freedom.of(model.template, corpus, state_of(model), fixed, tied)
     unseen = [name for name in model.template.variables if not corpus.shows(name)]
@@ -151,16 +149,6 @@ def fit_dynamic(
     fitted = settings.solve(model, corpus, freedom, afresh, keeps_own=not isinstance(structure, DAG))
     fitted = fitted.with_annotations(model.annotations)
     return settings.finish(fitted, model.report.left_out if model.report else {})
-
-
-def corpus_of(model: DynamicNetwork, question: Question, weights: Floats | None, hidden: Iterable[str] = ()) -> Corpus:
-    """A question's rows, without the columns of variables that are to be `hidden`."""
-    steps = question.whole() if isinstance(model, HMM) else Steps(question.panel().coded)
-    for name in names_in(hidden):
-        if name not in model.variables:
-            raise unknown(name, "variable", model.variables, "hidden")
-        steps.coded.hide(name)
-    return Corpus.of(question, steps, weights)
 
 
 def state_of(model: DynamicNetwork) -> str | None:

@@ -16,17 +16,15 @@ from cgpdg.core.names import unused_column
 from cgpdg.core.variables import Discrete, State, spelling
 from cgpdg.distributions import Categorical, Gaussian
 from cgpdg.learning.data.columns import Types, describe_columns
-from cgpdg.learning.data.source import row_weights, weights_column
 from cgpdg.learning.estimation.em import EM, Progress
 from cgpdg.learning.estimation.priors import Prior
-from cgpdg.learning.sequence.blanks import StepColumns, centred, check_lags, check_whole, input_columns, typed_columns
+from cgpdg.learning.sequence.blanks import StepColumns, centred
 from cgpdg.learning.sequence.copied_lags import tell_of_copied_lags
-from cgpdg.learning.sequence.fitting import DEFAULT_RESTARTS, Settings, corpus_of
+from cgpdg.learning.sequence.fitting import DEFAULT_RESTARTS, Settings
 from cgpdg.learning.sequence.freedom import Freedom, names_in
+from cgpdg.learning.sequence.training_table import TrainingTable, check_lags
 from cgpdg.sequence import HMM, DynamicNetwork
-from cgpdg.sequence.ordering import calendar_columns, check_unordered, find_column, tell_of_calendar, time_column
 from cgpdg.sequence.parameters import checked_chain
-from cgpdg.sequence.question import Question
 from cgpdg.sequence.template import Lagged
 from cgpdg.tables.encoder import is_missing_mark
 from cgpdg.tables.frames import Frame, distinct
@@ -81,25 +79,15 @@ def learn_hmm(
     [0.1, 5.0]
     """
     settings = Settings.of(prior, EM.checked(max_iterations, tolerance, progress), restarts, seed, max_gaussians)
-    check_whole(rows)
-    frame = Frame(rows)
-    check_lags(whole_number("lags", lags, 0), frame.n_rows)
-    by_row = None if weights is None else row_weights(frame, weights)
     if covariance not in ("full", "diagonal", "tied"):
         raise DataError(f"covariance={covariance!r} is not an option. Use 'full', 'diagonal' or 'tied'.")
     if inputs_on not in ("both", "transition", "emissions"):
         raise unknown(inputs_on, "option", ["both", "transition", "emissions"], "inputs_on")
-    by = None if by is None else find_column(frame, by, "by")
-    known_column = find_column(frame, known, "known") if isinstance(known, str) else None
-    drivers = input_columns(frame, inputs)
-    others = [by, known_column, *weights_column(weights)]
-    taken = [*others, *(driver.name for driver in drivers), *typed_columns(types)]
-    time = time_column(frame, order, taken)
-    calendar = calendar_columns(frame, taken) if time is None and order is None else []
-    columns = StepColumns.of(rows, types, [*others, time, *calendar])
-    tell_of_calendar(calendar)
-    layout = _Dependence(columns, covariance, lags, drivers, inputs_on)
-    known_cells = known if known_column is None else frame.column(known_column)
+    table = TrainingTable(rows, by, order, weights, types, inputs, known)
+    frame = table.frame
+    check_lags(whole_number("lags", lags, 0), frame.n_rows)
+    layout = _Dependence(table.columns, covariance, lags, table.inputs, inputs_on)
+    known_cells = known if table.known_column is None else frame.column(table.known_column)
     labels = [] if known is None else _labels(known_cells)
     choosing = isinstance(states, str) and spelling(states) == "bic"
     if choosing and not (start is None and transition is None):
@@ -107,7 +95,9 @@ def learn_hmm(
     given = transition if start is None else start
     default = len(labels) or (_DEFAULT_STATES if given is None else len(np.atleast_1d(np.array(given, object))))
     sizes = range(max(len(labels), 1), max(whole_number("max_states", max_states, 1), len(labels)) + 1)
-    state = unused_column("state", layout.emitted if layout.is_plain else set(map(str, frame.names)) - {known_column})
+    state = unused_column(
+        "state", layout.emitted if layout.is_plain else {*map(str, frame.names)} - {table.known_column}
+    )
     if known is not None and not layout.is_plain:
         rows = _with_column(frame, state, known_cells)
         known = None
@@ -115,13 +105,10 @@ def learn_hmm(
     for size in sizes if choosing else [default if states is None else states]:
         names = _state_names(size, labels, frame.n_rows)
         blank = layout.blank(state, names, start, transition)
-        question = Question(blank, rows, by, known, expected=frame.names, order=False if time is None else order)
-        if calendar:
-            check_unordered(question.sequences, frame, taken)
-        corpus = corpus_of(blank, question, by_row)
+        corpus = table.corpus(blank, known, rows)
         if not models:
             check_lags(lags, corpus.panel.lengths.max() if lags else 0)
-            tell_of_copied_lags({name: columns.variables[name] for name in layout.emitted}, corpus)
+            tell_of_copied_lags({name: table.columns.variables[name] for name in layout.emitted}, corpus)
         freedom = Freedom.of(blank.template, corpus, state, fixed, layout.tied)
         if wrong := [name for name in names_in(fixed) if name not in ("start", "transition")]:
             raise DataError(f"Only 'start' and 'transition' can be fixed here, not {listing(wrong)}. Use cgpdg.fit.")
@@ -133,7 +120,7 @@ def learn_hmm(
         if len(models) - 1 - np.argmax([_bic(model) for model in models.values()]) >= _PATIENCE:
             break
     tried = {f"bic at states={k}": _bic(model) for k, model in models.items() if choosing}
-    return settings.finish(max(models.values(), key=_bic), columns.unused(by, time), tried)
+    return settings.finish(max(models.values(), key=_bic), table.left_out, tried)
 
 
 @dataclass(frozen=True)
@@ -145,9 +132,6 @@ class _Dependence:
     lags: int
     inputs: list[Lagged]
     inputs_on: InputsOn
-
-    def __post_init__(self) -> None:
-        self.columns.check_inputs(driver.name for driver in self.inputs)
 
     @property
     def is_plain(self) -> bool:

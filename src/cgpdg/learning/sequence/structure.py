@@ -16,24 +16,21 @@ from cgpdg.core.variables import Discrete, Variable
 from cgpdg.distributions import Gaussian
 from cgpdg.engine.layout import MISSING
 from cgpdg.learning.data.columns import Types
-from cgpdg.learning.data.source import row_weights, weights_column
 from cgpdg.learning.estimation.em import EM, Progress
 from cgpdg.learning.estimation.priors import Prior
 from cgpdg.learning.network.constraints import Arcs
 from cgpdg.learning.network.learner import SearchOptions, learn_network
 from cgpdg.learning.network.parameters import fit_network
-from cgpdg.learning.sequence.blanks import StepColumns, check_lags, check_whole, input_columns, typed_columns
 from cgpdg.learning.sequence.copied_lags import tell_of_copied_lags
 from cgpdg.learning.sequence.corpus import Corpus
-from cgpdg.learning.sequence.fitting import Settings, corpus_of
+from cgpdg.learning.sequence.fitting import Settings
 from cgpdg.learning.sequence.freedom import Freedom, has_few_rows
+from cgpdg.learning.sequence.training_table import TrainingTable, check_lags
 from cgpdg.network.bayesian import Network
 from cgpdg.network.structure.dag import DAG
 from cgpdg.sequence import DynamicNetwork
-from cgpdg.sequence.ordering import calendar_columns, check_unordered, find_column, tell_of_calendar, time_column
-from cgpdg.sequence.question import Question
 from cgpdg.sequence.template import FOREVER, Lagged
-from cgpdg.tables.frames import Frame, states_column
+from cgpdg.tables.frames import states_column
 
 _EM = EM(max_iterations=200, tolerance=1e-5)  # far below what the choice of arcs moves
 _WEIGHTS = "\0weights"
@@ -71,35 +68,19 @@ def learn_dynamic_network(
     settings = Settings.of(Prior.of(prior), replace(_EM, progress=progress), 1, seed, max_gaussians)
     if settings.prior.centre:
         raise DataError("A prior's centre has a structure of its own. Give the prior no centre, or fit that model.")
-    check_whole(rows)
-    frame = Frame(rows)
-    by = None if by is None else find_column(frame, by, "by")
-    drivers = list(dict.fromkeys(driver.name for driver in input_columns(frame, inputs)))
-    taken = [by, *weights_column(weights), *drivers, *typed_columns(types)]
-    time = time_column(frame, order, taken)
-    calendar = calendar_columns(frame, taken) if time is None and order is None else []
-    columns = StepColumns.of(rows, types, [by, time, *calendar, *weights_column(weights)])
-    tell_of_calendar(calendar)
-    columns.check_inputs(drivers)
+    table = TrainingTable(rows, by, order, weights, types, inputs)
+    columns = table.columns
+    drivers = list(dict.fromkeys(driver.name for driver in table.inputs))
     if columns.counts:
         raise DataError(f"The search takes no counts, such as {listing(columns.counts)}. Give them as 'continuous'.")
     modelled = [name for name in columns.variables if name not in drivers]
-    blank = columns.network(dict.fromkeys(modelled, ()), drivers)
-    by_row = None if weights is None else row_weights(frame, weights)
-
-    def coded_for(model: DynamicNetwork) -> Corpus:
-        question = Question(model, rows, by, expected=frame.names, order=False if time is None else order)
-        if calendar:
-            check_unordered(question.sequences, frame, taken)
-        return corpus_of(model, question, by_row)
-
-    corpus = coded_for(blank)
+    corpus = table.corpus(columns.network(dict.fromkeys(modelled, ()), drivers))
     tell_of_copied_lags({name: columns.variables[name] for name in modelled}, corpus)
     windows = _Windows(corpus, columns.variables, drivers, lags)
     search = {"prior": settings.prior, "seed": seed, "progress": progress}
     model = windows.model(windows.step_network(search | options), search)
     with warnings.catch_warnings(action="ignore", category=Notice):  # each has been given
-        corpus = coded_for(model)
+        corpus = table.corpus(model)
     scarce = [key for key, f in model.template.families.items() if f.stop < FOREVER and has_few_rows(f, corpus)]
     try:
         model = settings.finish(settings.solve(model, corpus, Freedom(scarce), ()), {})
@@ -111,7 +92,7 @@ def learn_dynamic_network(
             )
         )
     assert model.report
-    report = replace(model.report, n_rows=corpus.n_rows, left_out=columns.unused(by, time), learned_structure=True)
+    report = replace(model.report, n_rows=corpus.n_rows, left_out=table.left_out, learned_structure=True)
     return model.with_report(report)
 
 

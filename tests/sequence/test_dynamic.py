@@ -251,6 +251,16 @@ def test_gaps_under_a_regime_stay_cheap_and_far_forecasts_have_exact_moments():
         forecast.quantile(0.9)
 
 
+@pytest.mark.filterwarnings("ignore:The answer is approximate")
+def test_a_mixture_is_refused_for_the_memory_that_it_needs_and_not_for_a_guess(monkeypatch):
+    rows = level(switching=True).sample(2000, seed=0)[["y"]]
+    expected = level(switching=True).filter(rows, max_gaussians=5)["x"].mean
+    monkeypatch.setenv("CGPDG_MEMORY_LIMIT", "10MB")
+    assert_allclose(level(switching=True).filter(rows, max_gaussians=5)["x"].mean, expected)
+    with pytest.raises(cgpdg.TooLargeError, match="Keeping the Gaussians of 2,000 steps"):
+        level(switching=True).filter(rows, max_gaussians=20)
+
+
 def test_point_masses_and_impossible_sequences():
     y = Gaussian([0, 2], [0, 1], parents=["s"])
     model = DynamicNetwork({"s": Categorical([0, 1], np.eye(2), ["s[-1]"]), "y": y}, {"s": COIN})

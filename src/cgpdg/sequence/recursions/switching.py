@@ -9,9 +9,10 @@ import numpy as np
 
 from cgpdg.core.arrays import Bools, Floats, Ints
 from cgpdg.core.errors import TooLargeError
+from cgpdg.core.limits import check_memory, memory_limit
 from cgpdg.core.tally import Tally
 from cgpdg.sequence.packing import as_rows
-from cgpdg.sequence.panel import Panel, check_steps
+from cgpdg.sequence.panel import Panel
 from cgpdg.sequence.recursions import branch_vectors
 from cgpdg.sequence.recursions.branch_vectors import Vectors, too_many
 from cgpdg.sequence.recursions.factors import EVIDENCE, TABLE, StepFactors
@@ -53,6 +54,9 @@ MOST_GAUSSIANS = 1 << 15  # a step then takes some tens of milliseconds
 _STEP_NUMBERS = 1 << 26  # the most that the branches of one step may hold
 _FIRST_BRANCHES = 8  # for each row
 _GROWTH = 4
+_LEAST_GROWTH = 1.25
+_SHARE_OF_MEMORY = 0.8
+_SURELY_FITS = 1 << 20  # bytes; fewer are not worth a look at the memory limit
 
 
 class SwitchingPart(Part):
@@ -111,9 +115,14 @@ class SwitchingPart(Part):
         shape = (1 + block.n + block.size, block.size) if FILTER <= job <= EXPECT else (0, 0)
         n_kept_rows = 0 if job == SCORE else request.horizon * len(panel.lengths) or n_rows
         room = self._per_row * n_kept_rows
+        least = 0
+        branch_bytes = 16 * (CODES + len(self._axes) + math.prod(shape))  # with what the answers make of it
         while True:
-            numbers = 2 * room * (CODES + len(self._axes) + math.prod(shape)) / max(n_rows, 1)
-            check_steps(n_rows, numbers, "Keeping the Gaussians of", "Pass a small max_gaussians, give fewer rows")
+            if room * branch_bytes > _SURELY_FITS:
+                # The room is only a guess, and no reason to refuse.
+                room = max(min(room, int(_SHARE_OF_MEMORY * memory_limit() / branch_bytes)), least)
+                remedy = "Pass a small max_gaussians, give fewer rows"
+                check_memory(room * branch_bytes, f"Keeping the Gaussians of {n_rows:,} steps", remedy)
             out = Branches(
                 np.empty((room, CODES + len(self._axes)), np.int64), np.empty((room, 2)), np.empty((room, *shape))
             )
@@ -136,10 +145,12 @@ class SwitchingPart(Part):
                 found = StepFindings(scores, last, merged=merged if limits.bound else None)
                 return found, Branches(out.records[:count], out.weights[:count], out.vectors[:count])
             room = _GROWTH * count
+            least = int(_LEAST_GROWTH * count)
 
     def _answer(self, found: StepFindings, panel: Panel, request: Request, carry: Any, branches: Branches) -> None:
         n_rows = panel.coded.n_rows
-        rows, weights = branches.records[:, ROW], branches.weights[:, WEIGHT]
+        rows = branches.records[:, ROW]
+        weights = branches.weights[:, WEIGHT]
         for name in self._open:
             k = self._template.n_states(name)
             cells = rows * k + branches.records[:, CODES + self._axes[Lagged(name)]]

@@ -115,7 +115,8 @@ class HMM(DynamicNetwork):
         return np.where(joint.matches < evidence.matches, -np.inf, gaps)
 
     def _as_template(self) -> Template:
-        name, shape = self.state_name, (len(self.states),)
+        name = self.state_name
+        shape = (len(self.states),)
         before = Lagged(name, 1)
         families = [
             StepFamily(name, Categorical(self.states, self._start), 0, 1, (), (), ()),

@@ -148,7 +148,8 @@ def ordered(sequences: Sequences, frame: Frame, label: Any, is_guess: bool) -> S
     is_moved = bool((np.diff(ticks)[within] < 0).any())
     if is_moved:
         by_time = np.lexsort((ticks, np.arange(len(sequences.lengths)).repeat(sequences.lengths)))
-        rows, ticks = rows[by_time], ticks[by_time]
+        rows = rows[by_time]
+        ticks = ticks[by_time]
     gaps = np.diff(ticks)[within]
     if is_guess and len(gaps) and not gaps.any():
         return sequences

@@ -59,10 +59,7 @@ class Panel:
 
     def copy(self) -> "Panel":
         """The same cells, to be written on."""
-        coded = self.coded
-        intervals = {name: ends.copy() for name, ends in coded.intervals.items()}
-        twin = replace(coded, codes=coded.codes.copy(), values=coded.values.copy(), intervals=intervals)
-        return replace(self, coded=twin)
+        return replace(self, coded=self.coded.copy())
 
     def resized(self, lengths: Ints, sources: Ints | None = None) -> "Panel":
         """A copy of the sequences, or of some `sources` among them, cut or continued with blank rows."""

@@ -1,6 +1,6 @@
 """The arguments of a question about steps, checked against a model."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any, Protocol
 
 import numpy as np
@@ -88,7 +88,7 @@ class Question:
         state = self._state()
         label = find_column(self.frame, path, "The known states") if isinstance(path, str) else None
         name, cells = ("path", path) if label is None else (str(label), self.frame.column(label))
-        if not hasattr(cells, "__len__") or len(cells) != self.n_rows:
+        if not isinstance(cells, Sized) or len(cells) != self.n_rows:
             raise DataError(f"Give the states as a column's name, or as a state or None for all {self.n_rows:,} rows.")
         self._paths.append(Lookup.of(Table({name: cells}, {name: state}).coded(), name, np.eye(len(state.states))))
         self._whole = None

@@ -44,12 +44,14 @@ class StepAnswers:
             seen = self._panel.coded.column(name)
             terms = NormalTerms(None, np.empty(0), seen.copy(), np.zeros(len(seen)))
         if isinstance(terms, NormalTerms) and terms.rows is None:
-            mean, variance = self._blanked(self._chosen(terms.means)), self._blanked(self._chosen(terms.variances))
+            mean = self._blanked(self._chosen(terms.means))
+            variance = self._blanked(self._chosen(terms.variances))
             return ContinuousAnswer(name, variable, mean, variance, partial(normal_mixtures, 1.0, mean, variance))
         self._panel.write_blanks()
         if isinstance(terms, OtherTerms):
             answer = terms.answer(self._chosen(np.arange(self._panel.coded.n_rows)))
-            mean, variance = self._blanked(answer.mean.copy()), self._blanked(answer.variance.copy())
+            mean = self._blanked(answer.mean.copy())
+            variance = self._blanked(answer.variance.copy())
             return ContinuousAnswer(name, variable, mean, variance, answer.marginals)
         cells = self._chosen(self._panel.coded.column(name))
         if isinstance(terms, CountTerms):
@@ -66,7 +68,8 @@ class StepAnswers:
             return DiscreteAnswer(name, variable, self._found.states[name][self._rows[0]])
         terms = self._found.numbers[name]() if name in self._found.numbers else None
         if isinstance(terms, NormalTerms) and terms.rows is None and isinstance(variable, Continuous):
-            mean, variance = terms.means.item(self._rows[0]), terms.variances.item(self._rows[0])
+            mean = terms.means.item(self._rows[0])
+            variance = terms.variances.item(self._rows[0])
             return ContinuousAnswer(name, variable, mean, variance, partial(normal_mixtures, 1.0, mean, variance))
         answer = self(name)
         if isinstance(answer, DiscreteAnswer):
@@ -115,7 +118,8 @@ class StepAnswers:
             from cgpdg.distributions.truncation import Truncated
 
             shift, shrinkage = Truncated(*ends).moments
-            means, variances = means + np.sqrt(variances) * shift, variances * shrinkage
+            means = means + np.sqrt(variances) * shift
+            variances = variances * shrinkage
         mean = np.bincount(rows, weights * means, len(cells)).astype(np.float64)
         variance = np.bincount(rows, weights * (variances + (means - mean[rows]) ** 2), len(cells)).astype(np.float64)
         mixtures = _Mixtures(self, cells, terms)
@@ -133,7 +137,8 @@ class StepAnswers:
             own = order[slice(*rows.searchsorted([start, start + length], sorter=order))]
             shares = possible[start : start + length]
             weights, means, variances, *ends = _by_row(rows[own] - start, len(shares), *(f[own] for f in fields))
-            stds, zeros = np.sqrt(variances), np.zeros_like(means)
+            stds = np.sqrt(variances)
+            zeros = np.zeros_like(means)
             slopes = np.where(np.isfinite(ends).any(axis=0), stds, 0.0) if ends else zeros
             yield Components(weights * shares, means, stds - slopes, slopes, *(ends or (zeros, zeros)))
 

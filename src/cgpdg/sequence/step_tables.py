@@ -67,7 +67,8 @@ def filled_table(template: Template, question: Question, answered: Answered) -> 
     for name, column in _columns_of(template, question).items():
         where = sequences.restored(question.whole().coded.missing(name) & is_possible)
         if question.table and where.any():
-            variable, new = template.variables[name], sequences.restored(answered.answer(name))[where]
+            variable = template.variables[name]
+            new = sequences.restored(answered.answer(name))[where]
             fills[column] = (
                 where,
                 variable.snap(new) if isinstance(variable, Continuous) else question.table.spelled(name, new),

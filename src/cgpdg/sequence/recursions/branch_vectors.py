@@ -57,11 +57,15 @@ def _step_back(branches: Branches, carried: Ints, own: Ints, later: Vectors, mos
     n = len(carried)
     order = branches.records[later.branches, BEFORE].argsort(kind="stable")
     nodes = branches.records[later.branches[order], BEFORE]
-    weights, means, covariances = later.weights[order], later.means[order, :n], later.covariances[order, :n, :n]
+    weights = later.weights[order]
+    means = later.means[order, :n]
+    covariances = later.covariances[order, :n, :n]
     if most is None:
         nodes, labels = np.unique(nodes, return_inverse=True)
         pooled = Moments(weights, means, covariances * weights[:, None, None]).pooled(labels, len(nodes))
-        weights, means, covariances = pooled.count, pooled.mean, pooled.scatter / pooled.count[:, None, None]
+        weights = pooled.count
+        means = pooled.mean
+        covariances = pooled.scatter / pooled.count[:, None, None]
     firsts = nodes.searchsorted(branches.records[own, AFTER])
     counts = nodes.searchsorted(branches.records[own, AFTER], side="right") - firsts
     if most is not None and np.bincount(branches.records[own, ROW], counts).max(initial=0) > most:

@@ -5,12 +5,13 @@ that later steps read. The root is the next message. Variables that no factor li
 """
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from cgpdg.core.arrays import Ints
+from cgpdg.network.structure.walks import linked_groups
 from cgpdg.sequence.packing import as_rows
 from cgpdg.sequence.template import Lagged
 
@@ -67,7 +68,8 @@ class _Tensor(NamedTuple):
 def compiled(leaves: tuple[Leaf, ...], columns: tuple[DiscreteColumn, ...]) -> tuple[StepProgram, int]:
     """The program of each stage, and the number of messages."""
     builder = _Builder({column.name: column for column in columns})
-    groups = linked([name for name, _ in builder.open_axes(leaf)] for leaf in leaves)
+    scopes = [[name for name, _ in scope] for leaf in leaves if (scope := builder.open_axes(leaf))]
+    groups = [tuple(dict.fromkeys(chain(*group))) for group in linked_groups(scopes, iter)]
     bounds = sorted({bound for leaf in leaves for bound in (leaf.start, leaf.stop)})
     stages = []
     for start, stop in pairwise(bounds):
@@ -85,15 +87,6 @@ def compiled(leaves: tuple[Leaf, ...], columns: tuple[DiscreteColumn, ...]) -> t
         as_rows(axes, 3), as_rows(stages, 3), as_rows(builder.tensors, END + 1), as_rows(builder.scopes, 2)
     )
     return program, len(groups)
-
-
-def linked(sets: Iterable[Sequence[str]]) -> list[tuple[str, ...]]:
-    """The connected components of names, where each set links its own."""
-    components: dict[str, tuple[str, ...]] = {}
-    for names in sets:
-        joined = tuple(dict.fromkeys(other for name in names for other in components.get(name, (name,))))
-        components |= dict.fromkeys(joined, joined)
-    return list(dict.fromkeys(components.values()))
 
 
 class _Builder:

@@ -269,8 +269,12 @@ def _has_faint(layout: TensorLayout, last: int) -> bool:
 @inlined
 def _load(program: StepProgram, sources: Sources, k: int, row: int, mode: int, layout: TensorLayout) -> float:
     """Copy a factor's entries. Logs are scaled so that the largest is 0, and the log of that scale is given."""
-    tensor, place, values = program.tensors[k], layout.places[k], layout.values
-    start, size, listed = place[START], place[SIZE], place[LIST]
+    tensor = program.tensors[k]
+    place = layout.places[k]
+    values = layout.values
+    start = place[START]
+    size = place[SIZE]
+    listed = place[LIST]
     base = tensor[SOURCE]
     for i in range(tensor[OWN], tensor[END]):
         base += layout.codes[program.scopes[i, 0]] * program.scopes[i, 1]
@@ -327,7 +331,9 @@ def _downward(
     sinks: Sinks,
 ) -> None:
     """Find each tensor's posterior, from those that are `handed` back or, at the last step, from the roots alone."""
-    values, posteriors, places = layout.values, layout.posteriors, layout.places
+    values = layout.values
+    posteriors = layout.posteriors
+    places = layout.places
     posteriors[: places[last - 1, START] + places[last - 1, SIZE]] = 0.0
     at = 0
     for k in range(first, last):
@@ -356,7 +362,8 @@ def _downward(
 @inlined
 def _report(program: StepProgram, k: int, row: int, layout: TensorLayout, job: int, sinks: Sinks) -> None:
     """Pass on a leaf's posterior."""
-    tensor, place = program.tensors[k], layout.places[k]
+    tensor = program.tensors[k]
+    place = layout.places[k]
     start, size = place[START], place[SIZE]
     if (tensor[KIND] == LOGS and len(sinks.weights) > 0) or (tensor[KIND] == CONSTANTS and job == EXPECT):
         sums = sinks.weights[row] if tensor[KIND] == LOGS else sinks.counts

@@ -26,7 +26,8 @@ class Hypotheses(NamedTuple):
 @allocating
 def alike(hypotheses: Hypotheses, n_rows: Count) -> tuple[Ints, int]:
     """Labels, equal where the codes and the first rows of `states` are, and their number."""
-    codes, states = hypotheses.codes, hypotheses.states
+    codes = hypotheses.codes
+    states = hypotheses.states
     size = 2
     while size < 2 * len(codes):
         size *= 2
@@ -114,7 +115,8 @@ def nearest(hypotheses: Hypotheses, bound: int) -> tuple[Ints, int]:
 
     Each other one has the label of the nearest that was kept of its configuration.
     """
-    weights, states = hypotheses.weights, hypotheses.states
+    weights = hypotheses.weights
+    states = hypotheses.states
     groups, n_groups = alike(hypotheses, np.int64(0))
     labels = np.full(len(groups), -1)
     best = _heaviest(weights, groups, n_groups)
@@ -150,7 +152,8 @@ def _distance(states: Floats, variances: Floats, h: int, other: int) -> float:
     """The symmetric divergence of two Gaussians, by their coordinates one at a time."""
     distance = 0.0
     for i in range(states.shape[2]):
-        own, others = variances[h, i], variances[other, i]
+        own = variances[h, i]
+        others = variances[other, i]
         gap = (states[h, 0, i] - states[other, 0, i]) ** 2
         if gap > 0.0 or own != others:
             distance += (gap * (own + others) + (own - others) ** 2) / (own * others) if own * others > 0 else math.inf

@@ -7,8 +7,8 @@ import numpy as np
 
 from cgpdg.core.errors import DataError
 from cgpdg.engine.layout import MISSING
+from cgpdg.network.structure.walks import linked_groups
 from cgpdg.sequence.panel import Panel
-from cgpdg.sequence.recursions.contraction import linked
 from cgpdg.sequence.recursions.discrete import DiscretePart
 from cgpdg.sequence.recursions.linear import LinearPart
 from cgpdg.sequence.recursions.part import DRAW, SCORE, Gaps, Part, Request, StepFindings
@@ -18,7 +18,9 @@ from cgpdg.sequence.template import Lagged, StepFamily, Template
 
 def gaps_of(template: Template, panel: Panel) -> Gaps:
     """Those of the variables' columns."""
-    unseen, vague, blank = [], [], []
+    unseen = []
+    vague = []
+    blank = []
     for name in template.variables:
         cells = panel.coded.column(name)
         if name in panel.unwritten:
@@ -62,7 +64,7 @@ class StepPlan:
         self._members = frozenset(members)
         # A Gaussian block reads no cell of a column that has none.
         self._unread = (members & gaps.blank) - {parent.name for _, parent in self._needs}
-        self._parts = list(self._split(linked(links.values()), for_statistics))
+        self._parts = list(self._split(linked_groups(list(links), links.__getitem__), for_statistics))
 
     def refit(self, template: Template) -> None:
         """Take the numbers of another template of the same structure, which has no new point mass."""
@@ -92,11 +94,11 @@ class StepPlan:
                 total.merged = own.merged if total.merged is None else 1 - (1 - total.merged) * (1 - own.merged)
         return total
 
-    def _split(self, components: list[tuple[str, ...]], for_statistics: bool) -> Iterator[Part]:
-        template, gaps = self._template, self.gaps
+    def _split(self, components: list[list[str]], for_statistics: bool) -> Iterator[Part]:
+        template = self._template
+        gaps = self.gaps
         plain: list[str] = []
-        for component in components:
-            names = [name for name in template.variables if name in component]
+        for names in components:
             members = [name for name in names if name in self._members]
             if not members:
                 plain += names

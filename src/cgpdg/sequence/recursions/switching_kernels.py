@@ -133,7 +133,8 @@ def _branch(
     choices: Choices, logs: Floats, runs: Runs, row: int, t: int, now: Hypotheses, most: int
 ) -> tuple[Ints, Ints, Floats]:
     """The codes, the hypothesis and the log weight of each possible branch. It stops at more than `most`."""
-    axes, scopes = choices.axes, choices.scopes
+    axes = choices.axes
+    scopes = choices.scopes
     codes = now.codes.copy()
     sources = np.empty(len(codes), np.int64)
     weights = np.empty(len(codes))
@@ -168,7 +169,9 @@ def _branch(
                 more_sources[count] = sources[h]
                 more_weights[count] = weights[h] + numbers[at]
                 count += numbers[at] > -math.inf
-        codes, sources, weights = more_codes[:count], more_sources[:count], more_weights[:count]
+        codes = more_codes[:count]
+        sources = more_sources[:count]
+        weights = more_weights[:count]
     return codes, sources, weights
 
 

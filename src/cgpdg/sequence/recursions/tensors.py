@@ -95,7 +95,8 @@ def _size(program: StepProgram, first: int, last: int, layout: TensorLayout) -> 
 
 @inlined
 def _list(program: StepProgram, k: int, split: int, layout: TensorLayout) -> None:
-    tensor, place = program.tensors[k], layout.places[k]
+    tensor = program.tensors[k]
+    place = layout.places[k]
     if tensor[KIND] != PRODUCT:
         for i in range(tensor[OWN], tensor[END]):
             layout.strides[program.scopes[i, 0]] = program.scopes[i, 1]
@@ -172,7 +173,8 @@ def _entry(loops: _Loops, lists: Ints, heads: tuple[np.uint64, ...], i: int) -> 
 @inlined
 def multiply(program: StepProgram, k: int, layout: TensorLayout, mode: int) -> None:
     """Compute a product from its children."""
-    values, lists = layout.values, layout.lists
+    values = layout.values
+    lists = layout.lists
     loops = _loops(program, k, layout)
     for b in range(loops.n_blocks):
         checkpoint()
@@ -210,7 +212,9 @@ def _share(values: Floats, own: np.uint64, left: np.uint64, right: np.uint64, mo
 @inlined
 def distribute(program: StepProgram, k: int, layout: TensorLayout, mode: int) -> None:
     """Add a product's posterior to those of its children. That spends it."""
-    values, posteriors, lists = layout.values, layout.posteriors, layout.lists
+    values = layout.values
+    posteriors = layout.posteriors
+    lists = layout.lists
     loops = _loops(program, k, layout)
     is_sum = loops.n_terms > 1
     for at in range(
@@ -233,7 +237,8 @@ def distribute(program: StepProgram, k: int, layout: TensorLayout, mode: int) ->
 @inlined
 def choose(program: StepProgram, k: int, layout: TensorLayout, mode: int, uniform: float) -> None:
     """Given a product's chosen entry, choose its children's: by the largest term, or else by a draw."""
-    tensor, place = program.tensors[k], layout.places[k]
+    tensor = program.tensors[k]
+    place = layout.places[k]
     loops = _loops(program, k, layout)
     best = 0.0
     for term in range(place[TERMS]):

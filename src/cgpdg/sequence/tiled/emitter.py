@@ -34,8 +34,10 @@ class Lookup(NamedTuple):
 
     @classmethod
     def of(cls, coded: Coded, name: str, probabilities: Floats) -> "Lookup":
-        index, (n_states, n_values) = coded.codes[coded.discrete[name]], probabilities.shape
-        rows, shares = [log_of(probabilities.T)], np.empty((0, n_states, n_values))
+        index = coded.codes[coded.discrete[name]]
+        n_states, n_values = probabilities.shape
+        rows = [log_of(probabilities.T)]
+        shares = np.empty((0, n_states, n_values))
         if len(coded.soft) and (vague := index < MISSING).any():
             cells, which = np.unique(index[vague], return_inverse=True)
             index = index.copy()
@@ -52,7 +54,10 @@ class Emitter:
     def __init__(
         self, n_states: int, tables: dict[str, Floats], rates: dict[str, Floats], gaussians: Gaussians | None
     ) -> None:
-        self.n_states, self.tables, self.rates, self.gaussians = n_states, tables, rates, gaussians
+        self.n_states = n_states
+        self.tables = tables
+        self.rates = rates
+        self.gaussians = gaussians
         self.has_point_mass = bool(gaussians and gaussians.block.has_point_mass)
         self._symbols: Floats | None = None
         for table in tables.values():
@@ -106,7 +111,8 @@ class Emitter:
                 densities.count_looked_up(coded.codes[coded.discrete[name]], weights, counts)
                 totals[name] = counts[:-1].T
                 continue
-            lookup, n_values = Lookup.of(coded, name, probabilities), probabilities.shape[1]
+            lookup = Lookup.of(coded, name, probabilities)
+            n_values = probabilities.shape[1]
             counts = np.zeros(lookup.table.shape)
             densities.count_looked_up(lookup.entries, weights, counts)
             totals[name] = counts[:n_values].T + np.einsum("cs,csv->sv", counts[n_values:-1], lookup.shares)

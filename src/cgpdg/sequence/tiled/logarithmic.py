@@ -20,11 +20,15 @@ _NEGLIGIBLE = -40.0  # the log of a term that cannot change a sum of 1
 @inlined
 def _strongest(numbers: Floats, weights: Floats) -> tuple[int, float, float]:
     """The position and the value of the largest of number × weight."""
-    position, matches, top = 0, 0.0, -math.inf
+    position = 0
+    matches = 0.0
+    top = -math.inf
     for i in range(numbers.shape[1]):
         term = numbers[LOG, i] + weights[i]
         if term > -math.inf and (top == -math.inf or (numbers[MATCHES, i], term) > (matches, top)):
-            position, matches, top = i, numbers[MATCHES, i], term
+            position = i
+            matches = numbers[MATCHES, i]
+            top = term
     return position, matches, top
 
 
@@ -46,7 +50,7 @@ def forward(
 ) -> None:
     """Turn likelihoods into filtered probabilities, or with `maximise` into the best paths' relative scores.
 
-    `ahead` comes in as the start, and leaves as the prediction past the last step. `scores` is as `passes.Scores`.
+    `ahead` comes in as the start, and leaves as the prediction past the last step. `scores` is a plain `Scores`.
     """
     log_probs, hits, failures = scores
     k = wide.shape[2]
@@ -63,16 +67,19 @@ def forward(
                 now[MATCHES, i] += predicted[MATCHES, i]
                 now[LOG, i] += predicted[LOG, i]
             matches, top, rest = _sum(now, evenly, maximise)
-            log_probs[s], hits[s] = log_probs[s] + top + rest, hits[s] + matches
+            log_probs[s] = log_probs[s] + top + rest
+            hits[s] = hits[s] + matches
             if top == -math.inf:
                 failures[s] = t
                 break
             for i in range(k):
-                now[MATCHES, i], now[LOG, i] = now[MATCHES, i] - matches, now[LOG, i] - top - rest
+                now[MATCHES, i] = now[MATCHES, i] - matches
+                now[LOG, i] = now[LOG, i] - top - rest
             for j in range(k):
                 checkpoint()
                 matches, top, rest = _sum(now, into[j], maximise)
-                ahead[MATCHES, j], ahead[LOG, j] = matches, top + rest
+                ahead[MATCHES, j] = matches
+                ahead[LOG, j] = top + rest
 
 
 @kernel

@@ -36,7 +36,8 @@ class Passes:
 
     def __init__(self, start: Floats, transition: Floats, emitter: Emitter) -> None:
         self.emitter = emitter
-        self.start, self.transition = start, transition
+        self.start = start
+        self.transition = transition
         self._chain = Chain.of(start, transition)
         factors = np.append(transition, start)
         self._doubt = scaled.FAINT * bool(factors[factors > 0].min() < scaled.SMALL)
@@ -107,7 +108,8 @@ class Passes:
 
     def stream(self, chunks: Callable[[], Iterable["Steps"]]) -> Scores:
         """Score one sequence a window at a time, in memory that does not grow with its length."""
-        total, part = Scores.blank(1), Scores.blank(1)
+        total = Scores.blank(1)
+        part = Scores.blank(1)
         if not self.emitter.has_point_mass:
             chain = self._chain
             out = self._forward(part, self.emitter.tiles(0))

@@ -65,7 +65,8 @@ def _spread(weights: Floats, matrix: Floats, k: int, out: Floats) -> None:
         return
     for j in range(0, matrix.shape[1], WIDTH):
         checkpoint()
-        even, odd = splat(0.0), weights[k - 1] * load(matrix, k - 1, j) if k % 2 else splat(0.0)
+        even = splat(0.0)
+        odd = weights[k - 1] * load(matrix, k - 1, j) if k % 2 else splat(0.0)
         for i in range(0, k - 1, 2):
             even += weights[i] * load(matrix, i, j)
             odd += weights[i + 1] * load(matrix, i + 1, j)
@@ -185,7 +186,8 @@ def _smooth_one(
     ratios, gains, pairs = scratch
     length = tracks.lengths[s]
     for i in range(k):
-        ratios[i], gains[i] = 0.0, 1.0
+        ratios[i] = 0.0
+        gains[i] = 1.0
         store(pairs, 1, i, 0.0)
     for t in range((length - 1) // WIDTH * WIDTH, -1, -WIDTH):
         checkpoint()
@@ -211,7 +213,8 @@ def forward_across(chain: Chain, tracks: Tracks, work: Floats, from_logs: bool, 
     ahead = np.empty((k, WIDTH))
     doubts = np.empty(WIDTH)
     for s in range(0, len(lengths), WIDTH):
-        log_prob, scale = splat(0.0), splat(1.0)  # the probability is exp(log_prob) × scale
+        log_prob = splat(0.0)
+        scale = splat(1.0)  # the probability is exp(log_prob) × scale
         faint = thin = splat(0.0)
         for i in range(k):
             store(ahead, i, chain.start[i])
@@ -229,16 +232,19 @@ def forward_across(chain: Chain, tracks: Tracks, work: Floats, from_logs: bool, 
                     store(out.predicted, tile, i, load(ahead, i))
             inverse = 1.0 / evidence
             lost = ~(evidence >= SMALL)
-            faint, thin = where(is_faint | lost, FAINT, faint), where(lost, THIN, thin)
+            faint = where(is_faint | lost, FAINT, faint)
+            thin = where(lost, THIN, thin)
             _mix(chain.into, work, tile, inverse, ahead)
             for i in range(k):
                 store(work, tile, i, load(work, tile, i) * inverse)
             if chain.least < SMALL:
                 for j in range(k):
                     small = live & (load(ahead, j) < SMALL)
-                    faint, thin = where(small & (load(ahead, j) > 0.0), FAINT, faint), where(small, THIN, thin)
+                    faint = where(small & (load(ahead, j) > 0.0), FAINT, faint)
+                    thin = where(small, THIN, thin)
             scale *= evidence
-            log_prob, scale = log_prob + top + exponent(scale) * LOG_2, mantissa(scale)
+            log_prob = log_prob + top + exponent(scale) * LOG_2
+            scale = mantissa(scale)
         store(out.log_probs, s, log_prob + log(scale))
         store(doubts, faint + thin)
         for lane in range(WIDTH):
@@ -250,7 +256,8 @@ def backward_across(chain: Chain, tracks: Tracks, work: Floats, predicted: Float
     """Smooth sequences that run across the lanes, and add to `flows` unless it is empty."""
     k = work.shape[1]
     lengths = tracks.lengths.astype(np.float64)
-    pairs, gains = np.zeros((2, k, WIDTH)), np.empty((k, WIDTH))
+    pairs = np.zeros((2, k, WIDTH))
+    gains = np.empty((k, WIDTH))
     for s in range(0, len(lengths), WIDTH):
         end = tracks.firsts[s + WIDTH] if s + WIDTH < len(lengths) else tracks.n_slots
         for i in range(k):

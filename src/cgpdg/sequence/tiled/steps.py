@@ -48,7 +48,8 @@ class Steps:
                 to_slots(tracks, cells, by_slot)
             return by_slot
 
-        codes, values = copy(coded.codes, 0), copy(coded.values, 0.0)
+        codes = copy(coded.codes, 0)
+        values = copy(coded.values, 0.0)
         intervals = {name: copy(ends, np.nan) for name, ends in coded.intervals.items()}
         n_rows = int(tracks.lengths[0]) if len(tracks.lengths) == 1 else tracks.n_slots
         return Steps(replace(coded, n_rows=n_rows, codes=codes, values=values, intervals=intervals), self.hints)

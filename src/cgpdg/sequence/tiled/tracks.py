@@ -77,7 +77,8 @@ def to_slots(tracks: Tracks, by_row: Array, by_slot: Array) -> None:
     for column in range(len(by_row)):
         for s in range(len(tracks.lengths)):
             checkpoint()
-            origin, first = tracks.origins[s], tracks.firsts[s]
+            origin = tracks.origins[s]
+            first = tracks.firsts[s]
             for t in range(tracks.lengths[s]):
                 by_slot[column, np.uint64(first + t * tracks.stride)] = by_row[column, np.uint64(origin + t)]
 

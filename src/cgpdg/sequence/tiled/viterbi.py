@@ -74,7 +74,8 @@ def decode_across(chain: Chain, tracks: Tracks, work: Floats, log_probs: Floats,
     k = work.shape[1]
     lengths = tracks.lengths.astype(np.float64)
     moves = np.empty((k, WIDTH))
-    states, following = np.empty(WIDTH), np.empty(WIDTH, np.int64)
+    states = np.empty(WIDTH)
+    following = np.empty(WIDTH, np.int64)
     for s in range(0, len(lengths), WIDTH):
         shared = splat(0.0)
         for t in range(tracks.lengths[s]):
@@ -92,10 +93,12 @@ def decode_across(chain: Chain, tracks: Tracks, work: Floats, log_probs: Floats,
         for t in range(tracks.lengths[s] - 1, -1, -1):
             checkpoint()
             tile, _ = locate(tracks, s, t)
-            best, state = splat(-math.inf), splat(0.0)
+            best = splat(-math.inf)
+            state = splat(0.0)
             for i in range(k):
                 candidate = load(work, tile, i) + load(moves, i)
-                best, state = larger(candidate, best), where(candidate > best, i, state)
+                state = where(candidate > best, i, state)
+                best = larger(candidate, best)
             store(log_probs, s, load(log_probs, s) + where(load(lengths, s) == t + 1, best, 0.0))
             store(states, state)
             for lane in range(WIDTH):
@@ -122,7 +125,8 @@ def _trace(chain: Chain, tracks: Tracks, s: int, k: int, work: Floats, path: Int
         for i in range(k):
             candidate = work[tile, i, lane] + (chain.into[following, i] if t < last else 0.0)
             if candidate > best:
-                state, best = np.uint64(i), candidate
+                state = np.uint64(i)
+                best = candidate
         path[np.uint64(tracks.origins[s] + t)] = state
         if t == last:
             score = best

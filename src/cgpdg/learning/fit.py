@@ -29,7 +29,7 @@ def fit(dag_or_model: Any, rows: Any, hidden: Hidden | None = None, *, weights: 
     Every kind takes a `Prior` as `prior`, and `progress`. A DAG or a network is fitted by maximum likelihood, and takes
     these options:
 
-    - `prior`: a `Prior`, or its number of imaginary rows;
+    - `prior`: a `Prior`, or its number of imaginary rows. A network from `learn_network` keeps its 1;
     - `tied`: `True`, or some names, to give the copies in a plate one set of parameters;
     - `types`: for a DAG, the kinds of columns that should not be inferred;
     - `unknown`: `"missing"` takes a cell that is not a state as missing;

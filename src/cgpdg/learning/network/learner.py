@@ -21,7 +21,7 @@ from cgpdg.learning.estimation.priors import Prior
 from cgpdg.learning.network.constraints import Arcs, Constraints
 from cgpdg.learning.network.logistic_arcs import LogisticScores, thinned
 from cgpdg.learning.network.order_search import VariableOrder, search
-from cgpdg.learning.network.parameters import DEFAULT_EM, Problem
+from cgpdg.learning.network.parameters import DEFAULT_EM, LEARNED_PRIOR, Problem
 from cgpdg.learning.network.pc_stable import OnSeenRows, pc_stable, strongest
 from cgpdg.learning.network.repeats import repeated_rows
 from cgpdg.learning.network.scores import FamilyScores, SearchRows
@@ -77,7 +77,7 @@ def learn_network(
     *,
     types: Types | None = None,
     weights: Any = None,
-    prior: Prior | float | None = 1.0,
+    prior: Prior | float | None = LEARNED_PRIOR,
     seed: int | None = 0,
     progress: Progress | None = None,
     **options: Any,

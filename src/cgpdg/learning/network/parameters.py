@@ -35,6 +35,8 @@ Solution = Fitted[Parameters, Expected]
 
 DEFAULT_EM = EM(max_iterations=1000, tolerance=1e-7)
 DEFAULT_RESTARTS = 5
+LEARNED_PRIOR = 1.0
+"""The imaginary rows for a structure that was searched for, whose families are as large as the rows allow."""
 
 
 def fit_network(
@@ -56,11 +58,19 @@ def fit_network(
     """`fit` for a DAG or a network."""
     em = EM.checked(max_iterations, tolerance, progress)
     whole_number("restarts", restarts, 1)
+    if prior is None and isinstance(structure, Network) and _was_searched(structure):
+        prior = LEARNED_PRIOR
     problem = Problem.of(structure, rows, hidden, weights, types, Prior.of(prior), unknown, tied)
     net = problem.fit(em, generator(seed), restarts)
     assert net.report is not None
     em.tell_if_unfinished(net.report.converged)
     return net
+
+
+def _was_searched(net: Network) -> bool:
+    """Whether it came from `learn_network`. One that was converted has no rows, or hidden nodes with exact tables."""
+    is_learned = bool(net.report and net.report.learned_structure and net.report.n_rows)
+    return is_learned and set(net.hidden) <= flags_in(net.dag.nodes).keys()
 
 
 class Problem:

@@ -190,3 +190,21 @@ def test_the_few_rows_off_an_atom_show_what_the_amount_depends_on(learner):
     _, model = learned("refund", learner)
     low, high = (model.query({"x": amount})["y"].mean for amount in (20 / math.e, 20 * math.e))
     assert high - low == pytest.approx(2, abs=0.8)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.05, 0.72), (0.07, 0.68), (0.03, 0.75)])
+def test_bounds_that_are_off_the_grid(low, high):
+    answer = Network({"x": Gaussian(0.3, 0.2, support=Continuous(low, high, 0.1))}).query()["x"]
+    cells = np.arange(-20, 30)
+    masses = np.diff(stats.norm.cdf((np.r_[cells, 30] - 0.5) / 10, 0.3, 0.2))
+    assert answer.mean == pytest.approx(masses @ np.clip(cells / 10, low, high), abs=1e-5)
+    assert answer.atoms[low] == pytest.approx(masses[cells <= 0].sum())
+
+
+def test_a_refit_of_a_learned_network_keeps_its_smoothing():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"a": rng.integers(4, size=60)})
+    net = cgpdg.learn_network(rows := rows.assign(b=rows["a"] // 2))
+    unseen = {"a": [0], "b": [1]}
+    assert cgpdg.fit(cgpdg.fit(net, rows), rows).log_prob(unseen) == pytest.approx(net.log_prob(unseen))
+    assert cgpdg.fit(net, rows, prior=0).log_prob(unseen) < -20

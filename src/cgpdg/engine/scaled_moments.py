@@ -220,6 +220,8 @@ def _number_at(stretches: Floats, z: float) -> float:
     s = 0
     while s < len(stretches) - 1 and z > stretches[s, HIGH]:
         s += 1
+    if not stretches[s, SIZE]:
+        return float(stretches[s, BOTTOM])
     term = z - stretches[s, ANCHOR]
     if stretches[s, RATE]:
         term = math.exp(stretches[s, RATE] * term)

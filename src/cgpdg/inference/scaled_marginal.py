@@ -131,7 +131,7 @@ class _ScaledLaw(Law):
         total = np.zeros(x.shape)
         for scale, law, share in self._parts:
             gaussians, slopes = _stretched(scale, x)
-            total += share * slopes * law.density(gaussians)
+            total += share * slopes * law.density(gaussians) * ~_is_piled(scale, gaussians)
         return total
 
 
@@ -148,24 +148,28 @@ def _density(scale: Scale, inner: Marginal, x: Floats) -> Floats:
     return _weighed(slopes, inner.pdf(gaussians))
 
 
-def _piles(scale: Scale, inner: Marginal) -> list[tuple[float, Floats]]:
-    """At each end that has no bend before it, the value there and the mass that lies beyond."""
+def _pile_cuts(scale: Scale) -> tuple[float, float]:
+    """Up to which value of the Gaussian the least number is seen, and from which the greatest, if it has no bend."""
     part = scale.range
+    low = float(scale.at_most(scale.first)) if part.low == part.low_bend > -np.inf else -np.inf
+    high = float(scale.at_least(scale.last)) if part.high == part.high_bend < np.inf else np.inf
+    return low, max(low, high)
+
+
+def _piles(scale: Scale, inner: Marginal) -> list[tuple[float, Floats]]:
+    """At each end that has no bend before it, the value there and its probability."""
+    low, high = _pile_cuts(scale)
     piles = []
-    if part.low == part.low_bend > -np.inf:
-        piles.append((scale.first, inner.cdf(scale.inward(np.full(inner.shape[1], part.low)))))
-    if part.high == part.high_bend < np.inf:
-        below = np.nextafter(scale.inward(np.full(inner.shape[1], part.high)), -np.inf)
-        piles.append((scale.last, 1 - inner.cdf(below)))
+    if low > -np.inf:
+        piles.append((scale.first, inner.cdf(np.full(inner.shape[1], low))))
+    if high < np.inf:
+        piles.append((scale.last, 1 - inner.cdf(np.full(inner.shape[1], np.nextafter(high, -np.inf)))))
     return piles
 
 
 def _is_piled(scale: Scale, gaussians: Floats) -> Array:
-    part = scale.range
-    numbers = scale.unrounded(gaussians)
-    return ((numbers <= part.low) & (part.low == part.low_bend)) | (
-        (numbers >= part.high) & (part.high == part.high_bend)
-    )
+    low, high = _pile_cuts(scale)
+    return (gaussians <= low) | (gaussians >= high)
 
 
 def _weighed(weights: Floats, values: Floats) -> Floats:

@@ -7,7 +7,7 @@ from scipy import special
 
 from cgpdg.core.arrays import Array, Floats
 from cgpdg.distributions.truncation import Truncated
-from cgpdg.engine.scaled_moments import Normals, Rounding, add_moments, blank_lattice
+from cgpdg.engine.scaled_moments import BOTTOM, TOP, Normals, Rounding, add_moments, blank_lattice
 from cgpdg.inference.components import Components
 from cgpdg.inference.scales import Scale
 
@@ -21,6 +21,10 @@ def scaled_moments(scale: Scale, components: Components) -> tuple[Floats, Floats
     centres = scale.outward(heaviest)
     sums = np.zeros((len(centres), 3))
     stretches = np.array([(*stretch, *stretch.numbers) for stretch in scale.stretches()], np.float64)
+    if scale.step:  # a bound that is off the grid is seen for the cell beyond it
+        for end, value, outward in ((0, scale.first, np.floor), (-1, scale.last, np.ceil)):
+            if np.isfinite(value):
+                stretches[end, [BOTTOM, TOP]] = scale.step * outward(np.round(value / scale.step, 6))
     grid = Rounding(*map(float, (scale.step, scale.first, scale.last)))
     for normals in _normals(components):
         if not normals.stds.all():

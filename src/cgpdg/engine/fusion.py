@@ -66,7 +66,7 @@ def fused(tables: Tables) -> Tables:
         _fill(gate)
         pending += [factor.gate for factor in gate.factors]
     for gate in gates[::-1]:
-        if len(gate.factors) == 2:  # a dense gate needs its child as it is
+        if len(gate.factors) == 2:
             _sort_children(gate)
     return _tables(gates[::-1], tables)
 

@@ -4,13 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cgpdg.core.arrays import Floats, Ints
-from cgpdg.engine.elimination.domains import Domains
+from cgpdg.core.arrays import Array, Floats, Ints, lengths
+from cgpdg.engine.elimination.domains import Domains, Product
+from cgpdg.engine.elimination.ordering import Order
 from cgpdg.engine.layout import WIDTH
 from cgpdg.engine.simd.jit import inlined, step
 from cgpdg.engine.simd.loops import few
 from cgpdg.engine.simd.vector import Lanes, load
 
+_ONES = np.repeat([1.0, 0.0], WIDTH)
 ZERO: Any = np.int64(0)  # Numba compiles a step again for each literal that it is given
 
 
@@ -45,7 +47,46 @@ class Walk(NamedTuple):
     ones: Floats  # a tile of them, then one of zeros
 
 
-_ONES = np.repeat([1.0, 0.0], WIDTH)
+def lay_buckets(
+    product: Product, domains: Domains, order: Order, tables: Ints, table_axes: Ints, first_axis: Ints
+) -> tuple[Buckets, Ints]:
+    """The buckets of an order, and each layer's parent. Table i keeps the `table_axes` from `first_axis[i]` on."""
+    n_layers = len(order.variables) + 1
+    variables = np.append(0, order.variables[::-1])
+    layer_of = np.zeros(len(domains.sizes), np.int64)
+    layer_of[variables[1:]] = np.arange(1, n_layers)
+    inputs = np.concatenate([
+        np.arange(n_layers - 1, 0, -1).repeat(lengths(order.first_context)),
+        np.arange(n_layers, n_layers + len(tables)).repeat(lengths(first_axis)),
+    ])  # fmt: skip
+    layers = layer_of[np.append(order.contexts, product.axes[table_axes])]
+    sort = np.argsort(inputs * n_layers + layers)
+    scopes = layers[sort]
+    axes = np.concatenate([np.zeros(len(order.contexts), np.int64), table_axes])[sort]
+    first_scope = inputs[sort].searchsorted(np.arange(n_layers + len(tables) + 1))
+    homes = np.where(lengths(first_scope) > 0, np.append(0, scopes)[first_scope[1:]], 0)
+    homes[0] = -1
+    by_home = homes.argsort(kind="stable")
+    offsets = np.append(0, products(domains.sizes[variables[scopes]], first_scope).astype(np.int64).cumsum())
+    first_input = homes[by_home].searchsorted(np.arange(n_layers + 1))
+    buckets = Buckets(
+        variables,
+        tables,
+        first_scope,
+        scopes,
+        axes,
+        first_input,
+        by_home,
+        offsets,
+        np.zeros(offsets[-1] + WIDTH),
+    )
+    return buckets, homes[:n_layers].copy()
+
+
+def products(sizes: Ints, first: Ints) -> Array:
+    """The product of each run of sizes."""
+    of_runs = np.multiply.reduceat(np.append(sizes, 1.0), first[:-1])
+    return np.where(lengths(first) > 0, of_runs, 1.0)
 
 
 def make_walk(most_inputs: int, most_axes: int) -> Walk:

@@ -23,9 +23,8 @@ from cgpdg.engine.elimination.buckets import (
 )
 from cgpdg.engine.elimination.domains import Domains, Product, narrow
 from cgpdg.engine.elimination.ordering import RULES, WEIGHTED_FILL, Cliques, Order, eliminate
-from cgpdg.engine.elimination.pool import Buckets
+from cgpdg.engine.elimination.pool import Buckets, lay_buckets, products
 from cgpdg.engine.flat import Flat
-from cgpdg.engine.layout import WIDTH
 from cgpdg.engine.parts import Block, Part
 from cgpdg.graph.reduction import merge_nodes, parts_of
 from cgpdg.network.compile.blocks import Outline, outlines
@@ -210,12 +209,20 @@ class Plan:
         return eliminate(self._cliques, self._weights, self.present, rule, jitter, bound)
 
     @property
+    def n_contexts(self) -> float:
+        """The entries of all messages."""
+        return float(self._messages().sum())
+
+    def _messages(self) -> Array:
+        return products(self.domains.sizes[self.order.contexts], self.order.first_context)
+
+    @property
     def memory(self) -> float:
         """The bytes that compiling needs before it builds a node. No plan may have more table entries than that."""
         order = self.order
         if self.size > 1e18:
             return self.size
-        messages = _products(self.domains.sizes[order.contexts], order.first_context)
+        messages = self._messages()
         copies = (messages * self._weights[order.variables])[order.variables >= self.compiler.n_variables].sum()
         return float(max(16 * messages.sum() + 8 * copies, self.size))
 
@@ -272,7 +279,9 @@ class Plan:
     def _eliminate(self, goal: int) -> tuple[float, Flat, Buckets, Spare]:
         if 64 * self.size > memory_limit():
             check_memory(self.memory, "Exact inference", _REMEDY)
-        buckets, parents = self._buckets()
+        buckets, parents = lay_buckets(
+            self.compiler.product, self.domains, self.order, self.tables, self.axes, self._cliques.first
+        )
         states = self.compiler.states[buckets.variables]
         states[0] = 1
         contexts = buckets.offsets[1 : len(states) + 1] - buckets.offsets[: len(states)]
@@ -292,40 +301,6 @@ class Plan:
         if outcome == FULL:
             check_memory(max(self.most_memory, 2 * memory_limit()), "At worst, exact inference", _REMEDY)
         return log_total, flat, buckets, spare
-
-    def _buckets(self) -> tuple[Buckets, Ints]:
-        order = self.order
-        product = self.compiler.product
-        n_layers = len(order.variables) + 1
-        variables = np.append(0, order.variables[::-1])
-        layer_of = np.zeros(len(self.present), np.int64)
-        layer_of[variables[1:]] = np.arange(1, n_layers)
-        inputs = np.concatenate([
-            np.arange(n_layers - 1, 0, -1).repeat(lengths(order.first_context)),
-            np.arange(n_layers, n_layers + len(self.tables)).repeat(lengths(self._cliques.first)),
-        ])  # fmt: skip
-        layers = layer_of[np.append(order.contexts, product.axes[self.axes])]
-        sort = np.argsort(inputs * n_layers + layers)
-        scopes = layers[sort]
-        axes = np.concatenate([np.zeros(len(order.contexts), np.int64), self.axes])[sort]
-        first_scope = inputs[sort].searchsorted(np.arange(n_layers + len(self.tables) + 1))
-        homes = np.where(lengths(first_scope) > 0, np.append(0, scopes)[first_scope[1:]], 0)
-        homes[0] = -1
-        by_home = homes.argsort(kind="stable")
-        offsets = np.append(0, _products(self.domains.sizes[variables[scopes]], first_scope).astype(np.int64).cumsum())
-        first_input = homes[by_home].searchsorted(np.arange(n_layers + 1))
-        buckets = Buckets(
-            variables,
-            self.tables,
-            first_scope,
-            scopes,
-            axes,
-            first_input,
-            by_home,
-            offsets,
-            np.zeros(offsets[-1] + WIDTH),
-        )
-        return buckets, homes[:n_layers].copy()
 
 
 class Compiled:
@@ -378,9 +353,3 @@ class Compiled:
         return outline.block(
             int(self.flat.parents[part + 1]) - 1, self.flat.entry(part + 1), states, self.flat.nodes[part + 1]
         )
-
-
-def _products(sizes: Ints, first: Ints) -> Array:
-    """The product of each run of sizes."""
-    products = np.multiply.reduceat(np.append(sizes, 1.0), first[:-1])
-    return np.where(lengths(first) > 0, products, 1.0)

@@ -65,15 +65,13 @@ class Factors:
         ids = {name: i for i, name in enumerate(variables)}
         for name, distribution in distributions.items():
             scope = [ids[parent] for parent in distribution.parents if isinstance(variables[parent], Discrete)]
-            if isinstance(distribution, Gaussian):
-                factors._add_regression(ids[name], scope, distribution, ids)
-            elif (
-                isinstance(distribution, NoisyMax) and math.prod(map(len, distribution.effects.values())) > _SMALL_TABLE
-            ):
-                factors._add_chain(name, ids[name], scope, distribution)
-            else:
-                assert isinstance(distribution, Categorical | NoisyMax)
+            if isinstance(distribution, Categorical):
                 factors.add_table([*scope, ids[name]], distribution.probabilities, ids[name])
+            elif isinstance(distribution, Gaussian):
+                factors._add_regression(ids[name], scope, distribution, ids)
+            else:
+                assert isinstance(distribution, NoisyMax)
+                factors._add_noisy_max(name, ids[name], scope, distribution)
         return factors
 
     def cut(self, observed: Set[int], dropped: Set[int]) -> "Factors":
@@ -124,7 +122,10 @@ class Factors:
             GaussianFactor(child, tuple(scope[axis] for axis in kept), arrays[0], arrays[1], weights)
         )
 
-    def _add_chain(self, name: str, child: int, parents: list[int], noisy: NoisyMax) -> None:
+    def _add_noisy_max(self, name: str, child: int, parents: list[int], noisy: NoisyMax) -> None:
+        if math.prod(map(len, noisy.effects.values())) <= _SMALL_TABLE:
+            self.add_table([*parents, child], noisy.probabilities, child)
+            return
         before: list[int] = []
         so_far = noisy.leak
         for parent, (parent_name, effect) in zip(parents, noisy.effects.items(), strict=True):
@@ -134,4 +135,5 @@ class Factors:
                 label = unused_name(f"{name} up to {parent_name}", self.variables)
                 self.variables[label] = self.variables[name]
             self.add_table([*before, parent, link], noisy.raised(so_far, effect), link)
-            before, so_far = [link], np.eye(len(noisy.leak))
+            before = [link]
+            so_far = np.eye(len(noisy.leak))

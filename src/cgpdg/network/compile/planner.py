@@ -1,6 +1,6 @@
 """Choosing the graph that answers a question: the whole model's, one for these rows, or one for each row.
 
-The answers are the same whichever it is. The choice goes by rough costs, in seconds.
+The answers are the same whichever it is. The choice goes by `costs`.
 """
 
 import math
@@ -15,37 +15,27 @@ from cgpdg.core.arrays import Bools, Floats
 from cgpdg.core.errors import ModelError, TooLargeError
 from cgpdg.core.limits import memory_limit
 from cgpdg.core.threads import parallel_map
-from cgpdg.engine.circuit import Circuit
 from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE, MATCHES
 from cgpdg.engine.layout import WIDTH, Cells
 from cgpdg.inference.answer_layout import AnswerLayout
 from cgpdg.inference.runner import Runner
 from cgpdg.inference.solver import NO_TARGETS, NothingPossible, Solver
+from cgpdg.network.compile import costs
 from cgpdg.network.compile.absorption import Absorber
 from cgpdg.network.compile.compiler import Compiled, Compiler, Plan, UnderflowError
-from cgpdg.network.compile.contest import TRIES, Contest
+from cgpdg.network.compile.contest import Contest
 from cgpdg.network.compile.factors import Factors
 from cgpdg.network.compile.relevance import Relevance
 from cgpdg.network.compile.scorer import Scorer
-from cgpdg.tables.coded import Coded, padded
+from cgpdg.tables.coded import Coded
 
 _T = TypeVar("_T")
 
-_COMPILE = 80e-9  # for each table entry
-_ABSORBED = 2e-9  # the same, where the graph is the posterior and is not stored
-_BUILD = 15e-9  # the same, with no search for an order
-_RUN, _RUN_OUT_OF_CACHE = 6e-9, 12e-9  # for each edge and tile
-_CACHED_EDGES = 1e6
-_FUSE_GATE = 3e-5
-_FUSE_EDGE = 5e-8
 _FUSING_BYTES = 200  # for each edge, in both circuits and between them
 _CONTEST_BYTES = 1000  # likewise, in all the leaders
 _CONTEST_SHARE = 0.3  # of a job's time. A contest saves about a fifth, on this chunk of rows and on all later ones
 _MOST_ROUNDS = 64
-_ROW = 3e-4  # taking a row out of its table, and reading off its answers
-_PLAN = 4e-4
-_PLAN_PER_VARIABLE = 5e-6
-_SMALL = 13  # a model whose compilation costs no more than so many plans is always compiled whole
+_SMALL = 3  # a model whose compilation costs no more than so many plans is always compiled whole
 _ORDERING_SHARE = 0.3  # of the rows' cost, for a better order of the whole model: the first can be twice too large
 _GLANCE = 256
 _MOST_AT_ONCE = 16  # rows that are absorbed side by side
@@ -59,7 +49,7 @@ class Planner:
     def __init__(self, factors: Factors) -> None:
         self.factors = factors
         self.compiler = Compiler(factors)
-        self._plan_cost = _PLAN + _PLAN_PER_VARIABLE * len(factors.variables)
+        self._plan_cost = costs.planning(len(factors.variables))
         self._whole: Solver | None = None
         self._latest: tuple[Plan | None, Solver] = None, NothingPossible()
         self._spent = 0.0  # on other graphs: once that passes the whole one's cost, it would have been cheaper
@@ -102,14 +92,13 @@ class Planner:
         circuit = whole.runners[0].circuit
         if circuit.blocks or _CONTEST_BYTES * circuit.cost > memory_limit():
             return 0
-        ordering = TRIES * _PLAN_PER_VARIABLE * len(self.factors.variables)
-        one_round = self._plan_cost + ordering + _BUILD * self.whole_plan.size + _fusing(circuit)
-        return int(min(_CONTEST_SHARE * _running(circuit.cost, n_rows) / one_round, _MOST_ROUNDS))
+        budget = _CONTEST_SHARE * costs.running(circuit.cost, n_rows)
+        return int(min(budget / costs.one_round(self.whole_plan, circuit), _MOST_ROUNDS))
 
     def _plain_solver(self, coded: Coded, targets: Collection[str]) -> Solver:
         if self._whole_will_do(coded.n_rows):
             return self.whole()
-        if self._is_small and coded.n_rows > _GLANCE:
+        if (self._is_small or self._whole is not None) and coded.n_rows > _GLANCE:
             # More rows never shrink a plan, so the first few can show that the whole graph is needed.
             glance = self._relevance.plan(coded.take(np.arange(_GLANCE)), targets)
             if self._whole_cost(coded.n_rows) < self._cost(glance, coded.n_rows):
@@ -146,7 +135,7 @@ class Planner:
 
         def cost(rows: Coded) -> float:
             size = plan.first_size if (plan := self._relevance.plan(rows, targets)) else 0
-            return size * _COMPILE + _running(size / 2, rows.n_rows) if size < memory_limit() else math.inf
+            return size * costs.COMPILE + costs.running(size / 2, rows.n_rows) if size < memory_limit() else math.inf
 
         shared = cost(coded) / coded.n_rows
         floor = 3 * self._plan_cost
@@ -172,7 +161,7 @@ class Planner:
     @cached_property
     def _is_small(self) -> bool:
         size = self.whole_plan.first_size
-        return size * _COMPILE < _SMALL * self._plan_cost and 64 * size < memory_limit()
+        return size * costs.COMPILE < _SMALL * self._plan_cost and 64 * size < memory_limit()
 
     def _whole_will_do(self, n_rows: int) -> bool:
         """Whether the whole graph is too cheap for anything else to be worth planning."""
@@ -181,14 +170,14 @@ class Planner:
     @cached_property
     def _rows_for_one_plan(self) -> int:
         """How many rows the whole graph answers in the time that weighing another would take."""
-        return WIDTH * int(2 * self._plan_cost / _running(self.whole().runners[0].circuit.cost, WIDTH))
+        return WIDTH * int(2 * self._plan_cost / costs.running(self.whole().runners[0].circuit.cost, WIDTH))
 
     def _whole_cost(self, n_rows: int) -> float:
         if self._whole is not None:
-            return _running(self._whole.runners[0].circuit.cost, n_rows)
+            return costs.running(self._whole.runners[0].circuit.cost, n_rows)
         # Merging and a better order leave about a third of the entries.
         compiling = max(self._cost(self.whole_plan, 0) - self._spent, 0)
-        return compiling + _running(self.whole_plan.size / 3, n_rows)
+        return compiling + costs.running(self.whole_plan.size / 3, n_rows)
 
     def _cost(self, plan: Plan | None, n_rows: int) -> float:
         if plan is None:
@@ -197,10 +186,10 @@ class Planner:
             return math.inf
         # A small model ignores what it has at hand, so that a repeated call repeats every digit.
         at_hand = plan is self._latest[0] and not self._is_small
-        compiling = 0 if at_hand else self._plan_cost + plan.size * _COMPILE
+        compiling = 0 if at_hand else self._plan_cost + plan.size * costs.COMPILE
         if self._whole is not None and n_rows:
             return compiling + 1.5 * self._whole_cost(n_rows) * plan.first_size / self.whole_plan.first_size
-        return compiling + _running(plan.size / 2, n_rows)
+        return compiling + costs.running(plan.size / 2, n_rows)
 
     def _compile_prior(self, plan: Plan) -> Compiled:
         try:
@@ -225,7 +214,7 @@ class Planner:
             compiled = self._compile_prior(plan.without_evidence())
         if plan is None or compiled is None:
             return NothingPossible()
-        self._spent += plan.size * _COMPILE
+        self._spent += plan.size * costs.COMPILE
         circuit = (compiled.merge() if n_rows > 4 * WIDTH else compiled).circuit()
         solver = Solver([Runner(self.compiler.ids, circuit)], [compiled.log_total - self.log_partition])
         self._latest = plan, solver
@@ -284,28 +273,29 @@ class Planner:
 
     def _absorbed(self, plan: Plan, layout: AnswerLayout) -> Floats | None:
         if (answers := self._absorber.answers(plan, layout)) is not None:
-            self._spent += self._plan_cost + plan.size * _ABSORBED
+            self._spent += costs.planning(plan.compiler.n_variables) + costs.absorbing(plan)
             answers[LOG_EVIDENCE] -= self.log_partition
         return answers
 
     def _row_cost(self, case: Coded, plan: Plan | None) -> float:
         cost = self._cost(plan, 1)
         is_absorbed = plan is not None and cost < math.inf and self._absorber.absorbs(case)
-        return min(cost, self._plan_cost + plan.size * _ABSORBED) if plan and is_absorbed else cost
+        return min(cost, self._plan_cost + costs.absorbing(plan)) if plan and is_absorbed else cost
 
     def _rows_apart_are_cheaper(self, coded: Coded, layout: AnswerLayout) -> bool:
         together = self._whole_cost(coded.n_rows)
-        floor = (_ROW + self._plan_cost) * coded.n_rows
+        n_at_once = min(coded.n_rows, _MOST_AT_ONCE) if self._absorber.absorbs(coded) else 1
+        floor = costs.planning_apart(len(self.factors.variables), n_at_once) * coded.n_rows
         if together > floor:
             together = min(together, self._cost(self._relevance.plan(coded, layout.targets), coded.n_rows))
         if together < floor or together == math.inf:
             return together == math.inf
-        costs = [self._row_cost(case, self._relevance.plan(case, layout.targets)) for case in _probes(coded)]
-        apart = (_ROW + sum(costs) / len(costs)) * coded.n_rows
+        probed = [self._row_cost(case, self._relevance.plan(case, layout.targets)) for case in _probes(coded)]
+        apart = floor + max(sum(probed) / len(probed) - self._plan_cost, 0) * coded.n_rows
         if self._whole is None and _ORDERING_SHARE * apart < self._cost(self.whole_plan, 0) < math.inf:
-            self.whole_plan.improve(_ORDERING_SHARE * apart / (self.whole_plan.size * _COMPILE))
+            self.whole_plan.improve(_ORDERING_SHARE * apart / (self.whole_plan.size * costs.COMPILE))
         # Only zeros shrink a graph far below its plan.
-        could_win = self.compiler.has_zero.any() or _running(self.whole_plan.size / 3, coded.n_rows) < apart
+        could_win = self.compiler.has_zero.any() or costs.running(self.whole_plan.size / 3, coded.n_rows) < apart
         if self._whole is None and could_win and 2 * self._cost(self.whole_plan, 0) < apart + self._spent < math.inf:
             # Only compiling shows how far the graph shrinks, and that is now cheap beside the rows so far.
             with suppress(TooLargeError, UnderflowError):
@@ -347,16 +337,8 @@ def _fused_if_it_pays(solver: Solver, n_rows: int) -> Solver:
     if n_rows <= WIDTH or not solver.runners:
         return solver
     circuit = solver.runners[0].circuit
-    pays = _running(circuit.cost, n_rows) > _fusing(circuit) and _FUSING_BYTES * circuit.cost < memory_limit()
+    pays = costs.running(circuit.cost, n_rows) > costs.fusing(circuit) and _FUSING_BYTES * circuit.cost < memory_limit()
     return solver.fused if pays else solver
-
-
-def _fusing(circuit: Circuit) -> float:
-    return _FUSE_GATE * len(circuit.tables.gates) + _FUSE_EDGE * len(circuit.tables.edges)
-
-
-def _running(edges: float, n_rows: int) -> float:
-    return edges * (_RUN if edges < _CACHED_EDGES else _RUN_OUT_OF_CACHE) * padded(n_rows) / WIDTH
 
 
 def _possible(result: _T | None) -> _T:

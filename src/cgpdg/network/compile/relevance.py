@@ -10,23 +10,30 @@ from cgpdg.engine.layout import MISSING
 from cgpdg.network.compile.compiler import Compiler, Plan
 from cgpdg.tables.coded import Coded
 
+_KEPT_PLANS = 12  # those of the planner's probes, and of the table that they stand for
+_KEPT_CUTS = 4
+
 
 class Relevance:
     """Makes the plan for some rows and targets, and remembers the last few."""
 
     def __init__(self, compiler: Compiler) -> None:
-        self.compiler, factors = compiler, compiler.factors
+        self.compiler = compiler
+        factors = compiler.factors
         self._parents: list[tuple[int, ...]] = [()] * compiler.n_variables
         for table in factors.tables if compiler.directed else ():
             self._parents[table.child] = table.scope[:-1]
         for regression in factors.regressions:
             self._parents[regression.child] = (*regression.scope, *regression.weights)
         self._continuous = frozenset(regression.child for regression in factors.regressions)
-        self._plan, self._cut = lru_cache(12)(self._make_plan), lru_cache(4)(self._make_cut)
+        self._plan = lru_cache(_KEPT_PLANS)(self._make_plan)
+        self._cut = lru_cache(_KEPT_CUTS)(self._make_cut)
 
     def plan(self, coded: Coded, targets: Collection[str], fresh: bool = False) -> Plan | None:
         """A plan for the states that some row allows, or `None` if every row is impossible."""
-        ids, codes, values = self.compiler.ids, coded.codes[:, : coded.n_rows], coded.values[:, : coded.n_rows]
+        ids = self.compiler.ids
+        codes = coded.codes[:, : coded.n_rows]
+        values = coded.values[:, : coded.n_rows]
         discrete, continuous = (np.array([ids[n] for n in names], int) for names in (coded.discrete, coded.continuous))
         blank = np.isnan(values)
         observed = continuous[~blank.any(axis=1)]

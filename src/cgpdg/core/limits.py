@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from functools import wraps
+from functools import lru_cache, wraps
 from types import FunctionType
 from typing import ParamSpec, TypeVar
 
@@ -25,7 +25,7 @@ def set_memory_limit(size: float | str | None) -> None:
     `None` restores the default: the environment variable `CGPDG_MEMORY_LIMIT`, or else 8 GB.
     """
     global _limit
-    _limit = None if size is None else _bytes(size)
+    _limit = None if size is None else _bytes(str(size))
 
 
 def memory_limit() -> float:
@@ -111,8 +111,9 @@ def in_units(size: float) -> str:
     return f"{size:.3g} TB"
 
 
-def _bytes(size: float | str) -> float:
-    match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?) *([kmgt]?)b?", str(size).strip().lower())
+@lru_cache(1)
+def _bytes(size: str) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?) *([kmgt]?)b?", size.strip().lower())
     if not match or not float(match[1]):
         raise DataError(f"{size!r} is not a memory limit. Give a positive size, such as '16GB'.")
     return float(match[1]) * _UNITS[match[2]]

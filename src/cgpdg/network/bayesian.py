@@ -248,7 +248,7 @@ class Network(Factored):
 
     @cached_property
     def inference(self) -> Inference:
-        if censored_parents(self._distributions):
+        if self.beyond_gaussians and censored_parents(self._distributions):
             return self.uncensored().inference
         if any(isinstance(self._distributions[name], Formula | Piecewise) for name in self.beyond_gaussians):
             from cgpdg.network.formulas.inference import formula_inference

@@ -168,8 +168,8 @@ def test_pc_with_true_answers_finds_the_true_class(rng):
     dag = DAG([pair for pair in itertools.combinations(sorted(names), 2) if rng.random() < 0.35], names)
     constraints = Constraints.of(dict.fromkeys(names, Discrete([0, 1])))
 
-    def test(x, y, given):
-        return float(dag.d_separated([names[x]], [names[y]], [names[v] for v in given]))
+    def test(x, ys, given):
+        return np.array([dag.d_separated([names[x]], [names[y]], [names[v] for v in given]) for y in ys], float)
 
     parents = [sum(1 << v for v in own) for own in pc_stable(test, constraints, 0.5, 5)]
     assert constraints.dag(parents, names).i_equivalent(dag)
@@ -179,7 +179,7 @@ def test_the_independence_test_is_g_squared():
     codes = np.random.default_rng(0).integers([[2], [3]], size=(2, 200), dtype=np.int32)
     test = LikelihoodRatio(SearchRows(codes, np.array([2, 3]), np.empty((0, 200)), np.empty(0), np.empty(0)))
     expected = stats.chi2_contingency(stats.contingency.crosstab(*codes).count, lambda_="log-likelihood")
-    assert test(0, 1, ()) == pytest.approx(expected.pvalue)
+    assert test(0, np.array([1]), ()) == pytest.approx([expected.pvalue])
 
 
 def test_bootstrap_tells_real_arcs_and_their_directions(rows):

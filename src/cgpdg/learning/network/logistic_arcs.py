@@ -54,7 +54,7 @@ class LogisticScores(FamilyScores):
             configurations = configurations * sample.sizes[v] + sample.codes[v]
         weights = np.full(sample.n_rows, sample.scale)
         rows = Rows(configurations, sample.values[[*elements(regressors)]], sample.codes[child], weights)
-        shape = math.prod(int(sample.sizes[v]) for v in elements(discrete)), int(sample.sizes[child]) - 1
+        shape = sample.n_configurations(discrete), int(sample.sizes[child]) - 1
         estimator = LogisticEstimator(_IMAGINARY_ROWS)
         found = estimator.estimate(rows, Coefficients(np.zeros(shape), np.zeros((*shape, len(rows.regressors)))))
         cost = self._cost * sample.n_parameters(child, parents) + self.arc_cost * parents.bit_count()

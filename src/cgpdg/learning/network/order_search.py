@@ -37,16 +37,23 @@ class Climber:
         self.hopeless = 0.3 * scores.sample.size**0.5 + 10 * (1 + self.breadth)
         self._steps: list[dict[int, tuple[float, list[int]]]] = [{} for _ in constraints.required]
         self._seeds: list[list[int]] = [[] for _ in constraints.required]
+        self._crossings: list[dict[int, tuple[int, ParentSet]]] = [{} for _ in constraints.required]
 
     def climb(self, child: int, available: int) -> ParentSet:
         """The best parents that an ascent reaches, from the required ones or from a set found by `look_ahead`."""
         best = self._ascend(child, self.constraints.required[child], available)
         for seed in self._seeds[child]:
             other = self._ascend(child, seed, available) if seed & available == seed else best
-            best = (other if other.score > best.score else best)._replace(
-                decisive=best.decisive | other.decisive | seed
-            )
+            score, parents, _ = other if other.score > best.score else best
+            best = ParentSet(score, parents, best.decisive | other.decisive | seed)
         return best
+
+    def crossing(self, child: int, other: int, available: int) -> ParentSet:
+        """`climb`, once the child and another have passed each other. What that gave last time mostly still stands."""
+        last = self._crossings[child].get(other)
+        if last is None or (last[0] ^ available) & last[1].decisive:
+            last = self._crossings[child][other] = available, self.climb(child, available)
+        return last[1]
 
     def look_ahead(self, child: int, choice: ParentSet, available: int) -> bool:
         """Look for better parents one step downhill: without each parent, or with one of the `breadth` best others."""
@@ -58,6 +65,7 @@ class Climber:
         found = max((self._ascend(child, choice.parents ^ 1 << v, available ^ 1 << v) for v in steps), default=choice)
         if is_better := found.score > choice.score + self.tolerance:
             self._seeds[child].append(found.parents)
+            self._crossings[child].clear()
         return is_better
 
     def _ascend(self, child: int, parents: int, available: int) -> ParentSet:
@@ -181,12 +189,12 @@ class VariableOrder:
                 if barriers >> other & 1:
                     break
                 if own.decisive >> other & 1:
-                    new = climber.climb(v, self.before[other] | (at > place) << other)
+                    new = climber.crossing(v, other, self.before[other] | (at > place) << other)
                     matter = new.decisive | barriers
                     gain = gain + new.score - own.score
                     own = new
                 if choices[other].decisive & bit:
-                    gain += climber.climb(other, self.before[other] ^ bit).score - choices[other].score
+                    gain += climber.crossing(other, v, self.before[other] ^ bit).score - choices[other].score
                 if gain > most:
                     best, most = at, gain + climber.tolerance
                 elif gain < -climber.hopeless:

@@ -7,17 +7,18 @@ from itertools import combinations
 import numpy as np
 from scipy.special import chdtrc
 
-from cgpdg.core.arrays import Floats
+from cgpdg.core.arrays import Floats, Ints
 from cgpdg.learning.network.constraints import Constraints
 from cgpdg.learning.network.contingency import elements
 from cgpdg.learning.network.scores import FamilyScores, SearchRows
 from cgpdg.network.structure.dag import PDAG
 from cgpdg.network.structure.walks import reached
 
-Test = Callable[[int, int, Sequence[int]], float | None]
-"""The p-value of the independence of two variables given others, or `None` if the rows cannot tell."""
+Test = Callable[[int, Ints, Sequence[int]], Floats]
+"""The p-values of a variable's independence of each of some others, given more. It is 0 if the rows cannot tell."""
 
 _FEWEST_ROWS = 10  # that a conditional test needs, once rows with gaps are set aside
+_KEPT_SCORES = 1 << 20  # 8 MB for each set of rows
 
 
 class OnSeenRows:
@@ -26,21 +27,32 @@ class OnSeenRows:
     def __init__(self, sample: SearchRows) -> None:
         self.sample = sample
         self.seen = np.vstack([sample.codes >= 0, ~np.isnan(sample.values)])
-        self._complete = set(np.flatnonzero(self.seen.all(axis=1)).tolist())
+        self._has_gaps = ~self.seen.all(axis=1)
         self._showing = lru_cache(16)(self._test_on)
 
-    def __call__(self, x: int, y: int, given: Sequence[int]) -> float | None:
-        gapped = frozenset([x, y, *given]) - self._complete
+    def __call__(self, x: int, ys: Ints, given: Sequence[int]) -> Floats:
+        gapped = frozenset(v for v in (x, *given) if self._has_gaps[v])
+        p_values = np.empty(len(ys))
+        alone = self._has_gaps[ys]
+        if not alone.all():
+            p_values[~alone] = self._on_rows_with(gapped, x, ys[~alone], given)
+        for i in alone.nonzero()[0]:
+            p_values[i : i + 1] = self._on_rows_with(gapped | {ys[i]}, x, ys[i : i + 1], given)
+        return p_values
+
+    def _on_rows_with(self, gapped: frozenset[int], x: int, ys: Ints, given: Sequence[int]) -> Floats | float:
         places, test = self._showing(gapped)
         if test is None or (given and gapped and test.sample.n_rows < _FEWEST_ROWS):
-            return None if given else 1.0
-        return test(places[x], places[y], [places[v] for v in given])
+            return 0.0 if given else 1.0
+        return test(places.item(x), places[ys], [places.item(v) for v in given])
 
-    def _test_on(self, gapped: frozenset[int]) -> tuple[dict[int, int], "LikelihoodRatio | None"]:
-        variables = sorted(self._complete | gapped)
+    def _test_on(self, gapped: frozenset[int]) -> tuple[Ints, "LikelihoodRatio | None"]:
+        """The test on the rows that show these variables, and each variable's number there."""
+        kept = ~self._has_gaps
+        kept[list(gapped)] = True
         rows = np.flatnonzero(self.seen[list(gapped)].all(axis=0))
-        test = LikelihoodRatio(self.sample.select(variables).take(rows)) if len(rows) else None
-        return {v: place for place, v in enumerate(variables)}, test
+        test = LikelihoodRatio(self.sample.select(kept.nonzero()[0].tolist()).take(rows)) if len(rows) else None
+        return kept.cumsum() - 1, test
 
 
 class LikelihoodRatio:
@@ -48,31 +60,35 @@ class LikelihoodRatio:
 
     def __init__(self, sample: SearchRows) -> None:
         self.sample = sample
-        self._around = lru_cache(1 << 14)(FamilyScores(sample).around)
+        self._around = lru_cache(1 + _KEPT_SCORES // sample.n_variables)(FamilyScores(sample).around)
+        self._new_states = np.concatenate([sample.sizes - 1.0, np.zeros(len(sample.values))])
 
-    def __call__(self, x: int, y: int, given: Sequence[int]) -> float | None:
+    def __call__(self, x: int, ys: Ints, given: Sequence[int]) -> Floats:
         n_discrete = len(self.sample.sizes)
         condition = sum(1 << v for v in given)
-        if x >= n_discrete or y >= n_discrete:
-            ratio = self._gain(x, condition, y) if x >= n_discrete else self._gain(y, condition, x)
+        if x >= n_discrete:
+            gains, freedoms = self._gains(x, condition, ys)
         else:
             # Between discrete variables, the continuous conditions are children: their interaction counts too.
             parents = condition % (1 << n_discrete)
-            ratio = self._gain(x, parents, y)
+            ratios = self._gains(x, parents, ys)
             for child in (v for v in given if v >= n_discrete):
-                ratio += self._gain(child, parents | 1 << x, y) - self._gain(child, parents, y)
+                ratios += self._gains(child, parents | 1 << x, ys) - self._gains(child, parents, ys)
                 parents |= 1 << child
-        gain, freedom = ratio
-        if np.isnan(gain):
-            return None
-        return float(chdtrc(freedom, 2 * gain)) if freedom and gain > 0 else 1.0
+            for i in (ys >= n_discrete).nonzero()[0]:
+                ratios[:, i] = self._gains(ys.item(i), condition, np.array([x]))[:, 0]
+            gains, freedoms = ratios
+        return np.where((freedoms > 0) & (gains > 0), chdtrc(freedoms, 2 * gains), ~np.isnan(gains))
 
-    def _gain(self, child: int, parents: int, new: int) -> Floats:
-        """What a new parent adds to the log likelihood, and to the number of parameters."""
+    def _gains(self, child: int, parents: int, news: Ints) -> Floats:
+        """What each new parent adds to the log likelihood, and to the number of parameters."""
+        sample = self.sample
         around = self._around(child, parents)
-        count = self.sample.n_parameters
-        gain = around[new] - around[-1] if around[new] > -np.inf else np.nan
-        return np.array([gain, count(child, parents | 1 << new) - count(child, parents)])
+        gains = around[news] - around[-1]
+        gains[gains == -np.inf] = np.nan
+        freedoms = self._new_states[news] * sample.n_parameters(child, parents)
+        freedoms[news >= len(sample.sizes)] = sample.n_configurations(parents)
+        return np.array([gains, freedoms])
 
 
 def pc_stable(test: Test, constraints: Constraints, significance: float, max_given: int) -> list[list[int]]:
@@ -111,9 +127,8 @@ def pc_stable(test: Test, constraints: Constraints, significance: float, max_giv
     ids = {name: v for v, name in enumerate(names)}
 
     def ranked(child: int) -> list[int]:
-        # A required arc has no p-value, and so comes first.
         parents = [ids[name] for name in dag.parents(names[child])]
-        return sorted(parents, key=lambda v: (p_values.get((min(v, child), max(v, child)), -1), v))
+        return sorted(parents, key=lambda v: (p_values[v, child], v))
 
     return list(map(ranked, range(len(names))))
 
@@ -132,24 +147,31 @@ def strongest(ranked: list[list[int]], sample: SearchRows, constraints: Constrai
 
 def _skeleton(
     test: Test, constraints: Constraints, significance: float, max_given: int
-) -> tuple[list[set[int]], dict[tuple[int, int], tuple[int, ...]], dict[tuple[int, int], float]]:
-    """The neighbours that no test separates, and each pair's best separator and highest p-value."""
+) -> tuple[list[set[int]], dict[tuple[int, int], tuple[int, ...]], Floats]:
+    """The neighbours that no test separates, and each pair's best separator and highest p-value.
+
+    A required arc is not tested. Its p-value is -1, so that it is the surest.
+    """
     allowed = constraints.allowed
-    required = constraints.required
     everyone = range(len(allowed))
     neighbours = [{y for y in everyone if (allowed[x] >> y | allowed[y] >> x) & 1} for x in everyone]
     separators: dict[tuple[int, int], tuple[int, ...]] = {}
-    p_values: dict[tuple[int, int], float] = {}
+    p_values = np.zeros((len(allowed), len(allowed)))
+    for x, bound in enumerate(constraints.bound):
+        p_values[x, [*elements(bound)]] = -1
     for size in range(max_given + 1):
         # Edges go only when a level is done, so the variables' order does not matter.
         for x, near in enumerate(map(sorted, neighbours)):
+            highest = p_values[x]
+            doubted = [y for y in near if highest[y] >= 0]
             for given in combinations(near, size):
-                for y in (y for y in near if y not in given and not (required[x] >> y | required[y] >> x) & 1):
-                    pair = min(x, y), max(x, y)
-                    if (p := test(x, y, given) or 0.0) > p_values.setdefault(pair, 0.0):
-                        p_values[pair] = p
-                        if p > significance:
-                            separators[pair] = given
+                if len(ys := np.array([y for y in doubted if y not in given])):
+                    found = test(x, ys, given)
+                    for i in (found > highest[ys]).nonzero()[0].tolist():
+                        y = ys.item(i)
+                        p_values[x, y] = p_values[y, x] = found[i]
+                        if found[i] > significance:
+                            separators[min(x, y), max(x, y)] = given
         for x, y in separators:
             neighbours[x].discard(y)
             neighbours[y].discard(x)

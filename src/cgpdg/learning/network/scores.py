@@ -10,7 +10,7 @@ import numpy as np
 from cgpdg.core.arrays import Floats, Ints
 from cgpdg.core.variables import Continuous, Discrete, Variable
 from cgpdg.distributions.gaussian_algebra import Moments, variance_floor
-from cgpdg.engine.simd.jit import checkpoint, kernel, step
+from cgpdg.engine.simd.jit import checkpoint, inlined, kernel, step
 from cgpdg.learning.network.contingency import Contingency, elements
 from cgpdg.learning.network.counting import moments
 from cgpdg.learning.network.scatters import Scatters
@@ -74,10 +74,13 @@ class SearchRows:
 
     def n_parameters(self, child: int, parents: int) -> int:
         """A family's number of free parameters."""
-        regressors, discrete = divmod(parents, 1 << len(self.sizes))
-        n_coefficients = regressors.bit_count() + 1
-        each = (int(self.sizes[child]) - 1) * n_coefficients if child < len(self.sizes) else n_coefficients + 1
-        return each * math.prod([int(self.sizes[v]) for v in elements(discrete)])
+        n_coefficients = (parents >> len(self.sizes)).bit_count() + 1
+        each = (self.sizes.item(child) - 1) * n_coefficients if child < len(self.sizes) else n_coefficients + 1
+        return int(each) * self.n_configurations(parents)
+
+    def n_configurations(self, parents: int) -> int:
+        """That of the discrete ones."""
+        return int(math.prod(map(self.sizes.item, elements(parents % (1 << len(self.sizes))))))
 
     def select(self, variables: list[int]) -> "SearchRows":
         """Some variables, given in rising order."""
@@ -149,12 +152,11 @@ class FamilyScores:
     def _around_regression(self, child: int, parents: int, scores: Floats) -> None:
         sample = self.sample
         n_discrete = self.n_discrete
-        bayesian = self.imaginary > 0
-        discrete = parents % (1 << n_discrete)
-        family = np.array([*elements(parents >> n_discrete), child])
-        everyone = tuple(range(len(sample.values)))
-        floor = sample.floors[child]
-        size = math.prod([self._sizes[v] for v in elements(discrete)])
+        n_continuous = len(sample.values)
+        regressors, discrete = divmod(parents, 1 << n_discrete)
+        family = np.array([*elements(regressors), child])
+        terms = sample.floors[child], self.penalty, self.imaginary > 0
+        size = sample.n_configurations(discrete)
         for v in range(n_discrete):
             toggled = size // self._sizes[v] if discrete >> v & 1 else size * self._sizes[v]
             if toggled > size and (
@@ -162,18 +164,23 @@ class FamilyScores:
             ):
                 continue
             # Moments of all the columns serve every child, but with many columns they cost more than they save.
-            if len(everyone) <= 32 and toggled * len(everyone) ** 2 <= _MOST_MOMENTS:
+            if n_continuous <= 32 and toggled * n_continuous**2 <= _MOST_MOMENTS:
                 found, places = self._scatters(discrete ^ 1 << v), family
             else:
                 found, places = self._moments(discrete ^ 1 << v, family.tolist()), np.arange(len(family))
-            scores[v] = _regression_score(found.count, found.mean, found.scatter, places, floor, self.penalty, bayesian)
-        is_small = size * len(everyone) ** 2 <= (_MOST_MOMENTS if discrete else _MOST_AT_ONCE**2)
-        for group in [everyone] if is_small else [tuple(sorted({v, *family.tolist()})) for v in everyone]:
-            found = self._scatters(discrete) if is_small else self._moments(discrete, group)
-            around = np.empty(len(group) + 1)
-            places = family if is_small else np.searchsorted(group, family)
-            _regression_scores(found.count, found.mean, found.scatter, places, floor, self.penalty, bayesian, around)
-            scores[n_discrete:][slice(None) if is_small else [*group, -1]] = around
+            scores[v] = _regression_score(found.count, found.mean, found.scatter, places, *terms)
+        if size * n_continuous**2 <= (_MOST_MOMENTS if discrete else _MOST_AT_ONCE**2):
+            found = self._scatters(discrete)
+            _regression_scores(found.count, found.mean, found.scatter, family, *terms, scores[n_discrete:])
+        else:
+            for v in range(n_continuous):
+                group = sorted({v, *family.tolist()})
+                found = self._moments(discrete, group)
+                around = np.empty(len(group) + 1)
+                _regression_scores(
+                    found.count, found.mean, found.scatter, np.searchsorted(group, family), *terms, around
+                )
+                scores[n_discrete:][[*group, -1]] = around
         scores -= sample.size * math.log(sample.stds[child])
 
     def _moments(self, discrete: int, measured: Sequence[int]) -> Moments:
@@ -208,18 +215,43 @@ def _regression_scores(
     bayesian: bool,
     out: Floats,
 ) -> None:
-    """`_regression_score` with each variable added or removed as a regressor, and last with none."""
-    toggled = np.empty(len(family) + 1, np.int64)
-    for v in range(len(out)):
+    """`_regression_score` with each variable added or removed as a regressor, and last with none.
+
+    The regressors are partialled out of all the variables at once, which leaves one step for each newcomer.
+    """
+    size = len(family) + 1
+    child = family[-1]
+    width = len(out) - 1
+    covariances = np.empty((len(family), width))
+    variances = np.empty(width)
+    out[:] = -penalty * len(count) * (size + 1)
+    for c in range(len(count)):
         checkpoint()
-        toggled[0] = v
-        size = 1
-        for other in family:
-            if other != v or other == family[-1]:
-                toggled[size] = other
-                size = size + 1
-        is_new = size > len(family) and v != family[-1] and v < len(out) - 1
-        out[v] = _regression_score(count, mean, scatter, toggled[1 - is_new : size], floor, penalty, bayesian)
+        n = count[c]
+        if n == 0:
+            continue
+        if not bayesian and n < size + 0.5:
+            unfitted = _unfitted_score(n, mean[c, child], scatter[c, child, child])
+            for v in range(width):
+                out[v] += unfitted
+            continue
+        for v in range(width):
+            variances[v] = _product(n, mean[c], scatter[c], v, v, bayesian)
+        for j in range(len(family)):
+            for v in range(width):
+                covariances[j, v] = _product(n, mean[c], scatter[c], family[j], v, bayesian)
+        log_determinant = _partial_out_of_all(covariances, variances, family, _COLLINEAR * n)
+        for v in range(width):
+            is_new = variances[v] > _COLLINEAR * n
+            squares = variances[child] - (covariances[-1, v] ** 2 / variances[v] if is_new else 0.0)
+            grown = log_determinant + (math.log(variances[v]) if is_new and bayesian else 0.0)
+            out[v] += _fitted_score(n, size, squares, grown, floor, bayesian)
+    out[-1] = _regression_score(count, mean, scatter, family, floor, penalty, bayesian)
+    fewer = np.empty(len(family) - 1, np.int64)
+    for gone in range(len(fewer)):
+        for j in range(len(fewer)):
+            fewer[j] = family[j + (j >= gone)]
+        out[family[gone]] = _regression_score(count, mean, scatter, fewer, floor, penalty, bayesian)
 
 
 @kernel
@@ -235,26 +267,40 @@ def _regression_score(
         n = count[c]
         if n == 0:
             continue
+        if not bayesian and n < size + 0.5:
+            total += _unfitted_score(n, mean[c, family[-1]], scatter[c, family[-1], family[-1]])
+            continue
         for j in range(size):
             for k in range(j + 1):
-                matrix[j, k] = scatter[c, family[j], family[k]]
-                if bayesian:
-                    matrix[j, k] += _PRIOR_SCATTER * (j == k) + n / (n + 1) * mean[c, family[j]] * mean[c, family[k]]
-        if not bayesian and n < size + 0.5:
-            # So few rows would be fitted without error. They get the column's own distribution instead.
-            total -= 0.5 * (n * math.log(2 * math.pi) + matrix[-1, -1] + n * mean[c, family[-1]] ** 2)
-            continue
+                matrix[j, k] = _product(n, mean[c], scatter[c], family[j], family[k], bayesian)
         log_determinant = _partial_out(matrix, _COLLINEAR * n)
-        squares = max(matrix[-1, -1], 0.0)
-        if bayesian:
-            freedom = _PRIOR_FREEDOM + size
-            total += math.lgamma((n + freedom) / 2) - math.lgamma(freedom / 2) - 0.5 * n * math.log(math.pi)
-            total += 0.5 * ((freedom + size - 1) * math.log(_PRIOR_SCATTER) - math.log(n + 1))
-            total -= 0.5 * ((n + freedom) * math.log(squares) + log_determinant)
-        else:
-            variance = max(squares / n, floor)
-            total -= 0.5 * (n * math.log(2 * math.pi * variance) + squares / variance)
+        total += _fitted_score(n, size, matrix[-1, -1], log_determinant, floor, bayesian)
     return total
+
+
+@inlined
+def _product(n: float, mean: Floats, scatter: Floats, j: int, k: int, bayesian: bool) -> float:
+    """An entry of the scatter of `n` rows, with what the prior adds to it."""
+    return float(scatter[j, k] + (_PRIOR_SCATTER * (j == k) + n / (n + 1) * mean[j] * mean[k] if bayesian else 0.0))
+
+
+@inlined
+def _unfitted_score(n: float, mean: float, scatter: float) -> float:
+    """Rows so few that they would be fitted without error get the column's own distribution instead."""
+    return -0.5 * (n * math.log(2 * math.pi) + scatter + n * mean**2)
+
+
+@inlined
+def _fitted_score(n: float, size: int, squares: float, log_determinant: float, floor: float, bayesian: bool) -> float:
+    """That of `n` rows in a family of this `size`, from the squared residuals and the regressors' scatter."""
+    squares = max(squares, 0.0)
+    if not bayesian:
+        variance = max(squares / n, floor)
+        return -0.5 * (n * math.log(2 * math.pi * variance) + squares / variance)
+    freedom = _PRIOR_FREEDOM + size
+    total = math.lgamma((n + freedom) / 2) - math.lgamma(freedom / 2) - 0.5 * n * math.log(math.pi)
+    total += 0.5 * ((freedom + size - 1) * math.log(_PRIOR_SCATTER) - math.log(n + 1))
+    return total - 0.5 * ((n + freedom) * math.log(squares) + log_determinant)
 
 
 @step
@@ -268,4 +314,22 @@ def _partial_out(matrix: Floats, least: float) -> float:
             for j in range(p + 1, len(matrix)):
                 for k in range(p + 1, j + 1):
                     matrix[j, k] -= matrix[j, p] * matrix[k, p] / matrix[p, p]
+    return log_determinant
+
+
+@step
+def _partial_out_of_all(covariances: Floats, variances: Floats, family: Ints, least: float) -> float:
+    """`_partial_out` on the family's covariances with every variable, and on each of those variables' variance."""
+    log_determinant = 0.0
+    for p in range(len(family) - 1):
+        checkpoint()
+        pivot = covariances[p, family[p]]
+        if pivot > least:
+            log_determinant += math.log(pivot)
+            for v in range(len(variances)):
+                variances[v] -= covariances[p, v] ** 2 / pivot
+            for j in range(p + 1, len(family)):
+                weight = covariances[p, family[j]] / pivot
+                for v in range(len(variances)):
+                    covariances[j, v] -= weight * covariances[p, v]
     return log_determinant

@@ -13,7 +13,7 @@ _GUARDED_LEAVES = 2  # what a guarded gate counts for, since it may have fallen 
 def scheduled(tables: Tables) -> Tables:
     """The tables with their order, and with the derived fields of their gates, which are set in place."""
     tables = tables._replace(order=np.empty(len(tables.gates) - 1, np.int64))
-    _schedule(tables, np.zeros((5, len(tables.gates)), np.int64))
+    _schedule(tables, np.zeros((4, len(tables.gates)), np.int64))
     return tables
 
 
@@ -24,45 +24,43 @@ def n_slots(gates: Array) -> int:
 
 @kernel
 def _schedule(tables: Tables, spare: Ints) -> None:
-    """Inflows are needed until the children have theirs. So they go on two stacks, which take turns by depth.
-
-    A leaf's have slots of their own, since they are read later.
-    """
     gates = tables.gates
     sizes = spare[0]  # of each subtree
     places = spare[1]  # in the order
-    stacks = spare[2]
-    other_tops = spare[3]  # how much of the other stack is in use
     for g in range(1, len(gates)):
         sizes[g] = 1 + sizes[gates[g].left] + sizes[gates[g].right]
-        _weigh(tables, g, spare[4])
+        _weigh(tables, g, spare[2])
     gates[-1].is_guarded = True
     gates[-1].guard = ONE
-    gates[-1].inflow_slot = 0
-    height = 0  # of stack 0
     for g in range(len(gates) - 1, 0, -1):
         gate = gates[g]
         tables.order[places[g]] = g
-        top = gate.inflow_slot + gate.nodes
-        if stacks[g] == 0 and top > height:
-            height = top
         places[gate.left] = places[g] + 1
         places[gate.right] = places[g] + 1 + sizes[gate.left]
-        gates[gate.right].inflow_slot = other_tops[g]
-        gates[gate.left].inflow_slot = other_tops[g] + gates[gate.right].nodes
         for child in (gate.left, gate.right):
             gates[child].guard = g if gate.is_guarded else gate.guard
-            other_tops[child] = gate.inflow_slot
-            stacks[child] = 1 - stacks[g]
-    gates[ONE].inflow_slot = 0
+    _place_inflows(tables, spare[3])
+
+
+@inlined
+def _place_inflows(tables: Tables, turns: Ints) -> None:
+    """A right child's inflows replace its outflows, which only its sibling needed. A leaf keeps both for its answers.
+
+    A left child comes straight after its parent, so left children take turns in two stretches of slots.
+    """
+    gates = tables.gates
     free = len(tables.edge_starts) - 1
-    for gate in gates[1:]:
-        if gate.is_leaf:
-            gate.inflow_slot = free
-            free += gate.nodes
+    widest = 0
     for g in range(1, len(gates)):
-        if not gates[g].is_leaf:
-            gates[g].inflow_slot += free + stacks[g] * height
+        gate = gates[g]
+        gate.inflow_slot = free if gate.is_leaf else gate.slot
+        free += gate.nodes * gate.is_leaf
+        widest = gates[gate.left].nodes if gates[gate.left].nodes > widest else widest
+    for g in range(len(gates) - 1, 0, -1):
+        left = gates[g].left
+        if left != ONE and not gates[left].is_leaf:
+            gates[left].inflow_slot = free + turns[g] * widest
+            turns[left] = 1 - turns[g]
 
 
 @inlined

@@ -213,6 +213,11 @@ class Plan:
         """The entries of all messages."""
         return float(self._messages().sum())
 
+    @property
+    def n_entries(self) -> float:
+        """The entries of the model's own tables, at the allowed states."""
+        return float(products(self.domains.sizes[self._cliques.members], self._cliques.first).sum())
+
     def _messages(self) -> Array:
         return products(self.domains.sizes[self.order.contexts], self.order.first_context)
 

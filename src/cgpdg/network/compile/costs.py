@@ -8,7 +8,8 @@ from cgpdg.tables.coded import padded
 
 COMPILE = 80e-9  # for each table entry
 _BUILD = 15e-9  # the same, with no search for an order
-_ABSORB = 15e-9  # for each context
+_ABSORB_CONTEXT = 12e-9
+_ABSORB_ENTRY = 4e-9  # of the model's own tables
 _RUN = 6e-9  # for each edge and tile
 _RUN_OUT_OF_CACHE = 12e-9
 _CACHED_EDGES = 1e6
@@ -31,7 +32,7 @@ def planning_apart(n_variables: int, n_at_once: int) -> float:
 
 def absorbing(plan: Plan) -> float:
     """Of taking the posterior from a plan, without a graph."""
-    return _ABSORB * plan.n_contexts
+    return _ABSORB_CONTEXT * plan.n_contexts + _ABSORB_ENTRY * plan.n_entries
 
 
 def running(edges: float, n_rows: int) -> float:

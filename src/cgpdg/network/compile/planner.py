@@ -296,7 +296,7 @@ class Planner:
             self.whole_plan.improve(_ORDERING_SHARE * apart / (self.whole_plan.size * costs.COMPILE))
         # Only zeros shrink a graph far below its plan.
         could_win = self.compiler.has_zero.any() or costs.running(self.whole_plan.size / 3, coded.n_rows) < apart
-        if self._whole is None and could_win and 2 * self._cost(self.whole_plan, 0) < apart + self._spent < math.inf:
+        if self._whole is None and could_win and self._cost(self.whole_plan, 0) < apart + self._spent < math.inf:
             # Only compiling shows how far the graph shrinks, and that is now cheap beside the rows so far.
             with suppress(TooLargeError, UnderflowError):
                 self.whole()

@@ -261,3 +261,9 @@ def test_no_formula_or_band_is_found_where_there_is_none():
     near = {"square": x**2 * rng.lognormal(0, 0.01, 500), "log": np.log(x) + rng.normal(0, 0.001, 500)}
     model = learn(pd.DataFrame({"x": x, "high": x + rng.normal(0, 0.05, 500) > 1, **near}))
     assert not any(model.variables[name].coding.equals or model.variables[name].coding.bands for name in ("x", *near))
+
+
+def test_a_count_that_starts_at_one_is_never_zero():
+    counts = np.random.default_rng(0).poisson(4, 3000)
+    assert learn({"trials": counts[counts > 0]}).variables["trials"].low == 1
+    assert learn({"trials": counts + 20}).variables["trials"].high == np.inf

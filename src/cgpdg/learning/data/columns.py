@@ -30,6 +30,7 @@ _NEARLY_ALL = 0.9  # of the filled cells, which leaves room for typing errors
 _FEW_CELLS = 3
 _FEW_SHARE = 1 / 200  # of a long column
 _PILE = 0.7  # of the cells at the next value
+_CUT_OFF = 8  # rows
 _MOST_NAMED = 12  # in one notice
 _STRAY = 20  # times the range of a column's other cells
 _ID_NAME = re.compile(r"(?i:(?:^|[_ .])id|^rownames|^index|^unnamed: 0)$|[a-z]I[Dd]$")
@@ -359,7 +360,14 @@ def _few_cells(column: ColumnSummary) -> float:
 
 
 def _is_pile(counts: list[int]) -> bool:
-    """From an end inward. A tail that dwindles on a coarse grid is no pile, nor are a few cells that tie by chance."""
+    """From an end inward. A tail that dwindles on a coarse grid is no pile, nor are a few cells that tie by chance.
+
+    One that is cut off is, if its ratios of counts would put many rows in the next cell.
+    """
+    if len(counts) > 2:
+        ratio = counts[0] / counts[1]
+        if counts[0] * ratio * min(ratio * counts[2] / counts[1], 1) >= _CUT_OFF:
+            return True
     return counts[0] >= _PILE * counts[1] and (counts[0] >= _REPEATS or min(counts) >= _FEW_CELLS)
 
 

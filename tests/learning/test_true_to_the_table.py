@@ -230,6 +230,18 @@ def test_logarithms_powers_and_products(tmp_path):
     assert np.max(high - low) < 1e-6
 
 
+def test_a_quotient_a_square_of_either_sign_and_the_year_of_a_date():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"cost": rng.uniform(5, 90, 400).round(2), "n": rng.integers(1, 40, 400)})
+    rows["gap"] = rng.integers(-9, 20, 400)
+    rows["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 1000, 400), unit="D")
+    model = learn(rows.assign(each=rows["cost"] / rows["n"], square=rows["gap"] ** 2, year=rows["day"].dt.year))
+    draws = model.sample(3000, {"square": 16}, seed=0)
+    assert set(draws["gap"]) == {-4, 4}
+    assert draws["each"].to_numpy() == pytest.approx(draws["cost"] / draws["n"])
+    assert (draws["year"].astype(int) == draws["day"].dt.year.clip(2020, 2022)).all()
+
+
 def test_a_rounded_total_is_sure_once_its_terms_are_given():
     rows = pd.DataFrame(np.random.default_rng(0).normal(400, 40, (500, 2)).round(), columns=["own", "other"])
     model = learn(rows.assign(margin=rows["own"] - rows["other"]))

@@ -76,8 +76,10 @@ def _solved_product(rule: Product, owner: str, name: str, variable: Continuous, 
     power = dict(rule.powers)[name]
     if power % 2 == 1:
         return np.asarray(np.sign(own) * np.abs(own) ** (1 / power) - rule.offset)
-    has_two_roots = power % 2 == 0 and variable.low + rule.offset < 0
-    return np.where(has_two_roots, np.nan, own ** (1 / power) - rule.offset)
+    root = own ** (1 / power)
+    if power % 2 == 0 and variable.low + rule.offset < 0:  # of two roots, a number that is there keeps its side
+        root = np.copysign(root, numbers[name] + rule.offset) if name in numbers else root * np.nan
+    return np.asarray(root - rule.offset)
 
 
 def _trade(variables: Mapping[str, Variable], draws: Mapping[str, Array], free: Collection[str]) -> None:

@@ -42,14 +42,19 @@ def find_products(variables: Mapping[str, Variable], coded: Coded, taken: Collec
         if isinstance(variable, Continuous) and name not in taken:
             guesses = (_with_factor(guess, name, variable, numbers) for guess in _guesses(names, i, table[i], logs))
             found += [(name, product) for product in guesses if product]
-    # A quotient is seldom on its column's grid, so the plainest way round is the one that draws can keep.
-    found.sort(key=lambda pair: (not pair[1].base, any(p < 0 or p % 1 for _, p in pair[1].powers), len(pair[1].powers)))
+    found.sort(key=lambda pair: _awkwardness(variables[pair[0]], pair[1]))
     products: dict[str, Product] = {}
     for name, product in found:
         is_term = any(name in known.terms for known in products.values())
         if name not in products and not is_term and products.keys().isdisjoint(product.terms):
             products[name] = product
     return products
+
+
+def _awkwardness(variable: Variable, product: Product) -> tuple[bool, bool, bool, int]:
+    """Of several ways round, draws keep best the one that is not rounded, or else has no quotient or root."""
+    is_rounded = isinstance(variable, Continuous) and variable.step > 0
+    return is_rounded, not product.base, any(p < 0 or p % 1 for _, p in product.powers), len(product.powers)
 
 
 def _logs(numbers: Floats) -> Floats:
@@ -163,4 +168,11 @@ def _bands(name: str, variable: Variable, cells: Floats, codes: Ints) -> Bands |
     nats = -counts @ np.log(counts / len(cells)) - len(states) * math.log(len(cells))
     if nats < CLEAR_NATS or (lasts == nexts).any():
         return None
-    return Bands(name, tuple(map(roundest, lasts.tolist(), nexts.tolist())), tuple(states))
+    cuts = map(_turn_of_month if variable.dates else roundest, lasts.tolist(), nexts.tolist())
+    return Bands(name, tuple(cuts), tuple(states))
+
+
+def _turn_of_month(last: float, following: float) -> float:
+    """The first day of the later date's month if that parts the two, and else the roundest day that does."""
+    first = np.datetime64(math.floor(following), "D").astype("M8[M]").astype("M8[D]").astype(float)
+    return float(first) if first > last else roundest(last, following)

@@ -73,7 +73,7 @@ def roundest(low: float, high: float) -> float:
     if low < 0 <= high:
         return 0.0
     first = -math.ceil(math.log10(max(abs(low), abs(high))))
-    candidates = (round((low + high) / 2, digits) for digits in range(first, first + 17))
+    candidates = (round(near, digits) for digits in range(first, first + 17) for near in ((low + high) / 2, high))
     return next((number for number in candidates if low < number <= high), high)
 
 

@@ -162,9 +162,9 @@ class Continuous:
         """The nearest values that the column could hold."""
         snapped = np.asarray(values, dtype=np.float64)
         if self.step:
-            # Dividing by 10 gives 0.3 where multiplying by 0.1 gives 0.30000000000000004.
+            # Dividing by 10 gives 0.3 where multiplying by 0.1 gives 0.30000000000000004. But 1 / 1e-5 is not 1e5.
             steps = np.round(snapped / self.step)
-            snapped = (steps / (1 / self.step) if self.step < 1 else steps * self.step) + 0.0
+            snapped = (steps / float(f"{1 / self.step:.15g}") if self.step < 1 else steps * self.step) + 0.0
         if self.low > -math.inf or self.high < math.inf:
             snapped = np.clip(snapped, self.low, self.high)
         return snapped

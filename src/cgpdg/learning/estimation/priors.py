@@ -134,12 +134,14 @@ class Pooling:
 
 
 def likeliest_imaginary(candidates: Floats, counts: Floats) -> Floats:
-    """Of some tables of imaginary counts, or rows that serve all configurations, the one that best foretells these."""
+    """Of some tables of imaginary counts, or rows that serve all configurations, the one that best foretells these.
+
+    The first axis of `candidates` is the choice. Tables that are stacked along further axes each choose their own.
+    """
     from scipy.special import gammaln
 
-    seen = counts.nonzero()
-    cells = np.broadcast_to(candidates, (len(candidates), *counts.shape))[:, seen[0], seen[1]]
-    totals = candidates.sum(axis=2)
-    evidence = (gammaln(counts[seen] + cells) - gammaln(cells)).sum(axis=1)
-    evidence -= (gammaln(counts.sum(axis=1) + totals) - gammaln(totals)).sum(axis=1)
-    return np.asarray(candidates[evidence.argmax()])
+    totals = candidates.sum(axis=-1)
+    evidence = (gammaln(counts + candidates) - gammaln(candidates)).sum(axis=-1)
+    evidence -= gammaln(counts.sum(axis=-1) + totals) - gammaln(totals)
+    best = evidence.sum(axis=-1).argmax(axis=0)
+    return np.asarray(np.take_along_axis(candidates, best[None, ..., None, None], axis=0)[0])

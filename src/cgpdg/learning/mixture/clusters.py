@@ -22,13 +22,11 @@ def learn_clusters(source: Source, n_clusters: int | None, restarts: int, rng: n
     """A graph whose last variable is the cluster. Without `n_clusters`, they grow in number while BIC does."""
     sample = sample_of(source, rng)
     overview = Overview(source.variables, sample)
-    on_sample = partial(_run, overview, Source(source.variables, [sample]))
+    on_sample = partial(_run, Source(source.variables, [sample]))
     graphs: list[tuple[float, DecisionGraph]] = []
     for size in [n_clusters] if n_clusters else range(1, min(_MOST_CLUSTERS, source.n_rows) + 1):
         starts = (random_tree(overview, Shape(1, size), rng) for _ in range(restarts if size > 1 else 1))
-        fitted = _EM.best_of(
-            starts, partial(_run, overview, source), trial=on_sample, trial_iterations=_TRIAL_ITERATIONS
-        )
+        fitted = _EM.best_of(starts, partial(_run, source), trial=on_sample, trial_iterations=_TRIAL_ITERATIONS)
         graph = DecisionGraph(fitted.parameters.variables, fitted.parameters.parts())
         report = fitted.report(fitted.statistics.log_likelihood, graph.n_parameters, source.n_rows, source.n_rows)
         graphs.append((report.scores["bic"], graph.with_report(report)))
@@ -37,9 +35,9 @@ def learn_clusters(source: Source, n_clusters: int | None, restarts: int, rng: n
     return max(graphs, key=lambda scored: scored[0])[1]
 
 
-def _run(overview: Overview, source: Source, em: EM, start: HiddenTree) -> Fitted[HiddenTree, Expected]:
+def _run(source: Source, em: EM, start: HiddenTree) -> Fitted[HiddenTree, Expected]:
     def expect(tree: HiddenTree) -> tuple[Expected, float]:
         total = source.sum(tree.expect)
         return total, total.log_likelihood / source.total_weight
 
-    return em.run(start, expect, partial(maximise, overview=overview))
+    return em.run(start, expect, maximise)

@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,19 +23,18 @@ from cgpdg.learning.data.source import Chunk, Source, subset
 from cgpdg.learning.estimation.em import Progress
 from cgpdg.learning.mixture.exclusions import Exclusion, find_exclusions, masked
 from cgpdg.learning.mixture.hidden_trees import HiddenTree, maximise
-from cgpdg.learning.mixture.members import SAMPLE_ROWS, MemberTrainer, ShapeShares, choose, sample_of
-from cgpdg.learning.mixture.overview import Overview
+from cgpdg.learning.mixture.members import SAMPLE_ROWS, MemberTrainer, sample_of
+from cgpdg.learning.mixture.nesting import Nesting, find_nestings, share_in_groups, with_groups
 from cgpdg.learning.mixture.predictive.learner import learn_targets
-from cgpdg.learning.mixture.shapes import Shape, affordable_members
-from cgpdg.learning.preparation.sharp import SharpRules
-from cgpdg.learning.preparation.training import prepare
+from cgpdg.learning.mixture.shape_search import ShapeShares, choose
+from cgpdg.learning.mixture.shapes import Shape, affordable_members, shapes_for
+from cgpdg.learning.preparation.training import Training, prepare
 from cgpdg.tables.coded import Coded
 
 _MANY_ROWS = 50_000  # one pass over so many is as good as two
 _TIMED_ROWS = 2048
-_FEW_ROWS = 20
-_FOR_FEW_ROWS = 4  # times as many splits, since each holds out a row or two
-_MOST_SPLITS = 3  # of a small table, into rows to train on and rows to hold out
+_MOST_WEIGHT = 10  # that a row counts for in the sizes of the shapes
+_NESTED_MEMBERS = 0.6  # their share in number, on a table with groups. Their weight is greater.
 
 # The share of the time that is left which each stage may take.
 _FOR_SHAPES = 0.5
@@ -76,36 +76,35 @@ def learn(
     tell = progress or (lambda _: None)
     if training.targets:
         return training.mixture(learn_targets(training.source, training.targets, rng, members, deadline, tell))
-    return training.mixture(_learn(training.source, rng, members, deadline, tell, training.rules))
+    return training.mixture(_learn(training, rng, members, deadline, tell))
 
 
 def _learn(
-    source: Source,
+    training: Training,
     rng: np.random.Generator,
     members: int | None,
     deadline: float,
     progress: Progress,
-    rules: SharpRules,
 ) -> Mixture:
     """Choose shapes and train members on a sample, then refine them all on every row."""
+    source = training.source
+    rules = training.rules
     variables = source.variables
     scale = source.lift
     sample = sample_of(source, rng, scale)
+    nestings = [] if members == 1 else _nestings(training)
+    nested = [nesting.names for nesting in nestings]
     ruled = {name for function in rules.functions for name in function[:2]}.union(rules.choices, *rules.together)
-    exclusions = find_exclusions(variables, sample, ruled)
+    exclusions = find_exclusions(variables, sample, ruled.union(*nested))
     together = [*rules.together, *(exclusion.names for exclusion in exclusions)]
-    choice = choose(
-        variables,
-        sample,
-        rng,
-        _part_way(deadline, _FOR_SHAPES),
-        progress,
-        0 if members == 1 else _MOST_SPLITS * (_FOR_FEW_ROWS if source.n_rows < _FEW_ROWS else 1),
-        together,
-    )
-    trainer = MemberTrainer(variables, sample, together)
+    shapes = shapes_for(variables, min(sample[1].sum(), _MOST_WEIGHT * sample[0].n_rows))
+    choice = ShapeShares({shapes[0]: 1.0}, [])
+    if members != 1:
+        choice = choose(variables, sample, shapes, rng, _part_way(deadline, _FOR_SHAPES), progress, together)
+    trainer = MemberTrainer(variables, sample, together, nested)
     size = members or affordable_members(variables, source.n_rows, choice.shares)
-    trees, shapes = _allotted(choice, size)
+    shares = _with_nested(choice.shares, _NESTED_MEMBERS) if nestings else choice.shares
+    trees, shapes = _allotted(shares, choice.trees, size)
     size = len(trees) + len(shapes)
     finished = time.monotonic() < deadline
     if shapes and (finished or not trees):
@@ -119,22 +118,43 @@ def _learn(
             finished = False
             break
         progress(f"refining on all {source.n_rows:,} rows")
-        trees = _refined(trees, *whole, trainer.overview)
+        trees = _refined(trees, *whole)
         n_rows = source.n_rows
     counts = Counter(tree.shape for tree in trees)
-    shares = np.array([choice.shares[tree.shape] / counts[tree.shape] for tree in trees])
+    shares = _with_nested(choice.shares, share_in_groups(nestings)) if nestings else choice.shares
+    weights = np.array([shares[tree.shape] / counts[tree.shape] for tree in trees])
     scores = {"held_out_log_likelihood": choice.history[-1]} if choice.history else {}
     report = Report(choice.history, finished, scores, n_rows)
-    return Mixture([_graph(tree, variables, exclusions) for tree in trees], shares / shares.sum(), report=report)
+    graphs = [_graph(tree, variables, exclusions, nestings) for tree in trees]
+    return Mixture(graphs, weights / weights.sum(), report=report)
 
 
-def _allotted(choice: ShapeShares, size: int) -> tuple[list[HiddenTree], list[Shape]]:
+def _nestings(training: Training) -> list[Nesting]:
+    """A set of exclusive flags counts as one column."""
+    assert training.sample is not None
+    coded, weights = training.sample
+    learned = training.source.variables
+    variables = {**training.variables, **{name: learned[name] for name in training.rules.choices}}
+    return find_nestings(variables, (training.rules.with_choices(coded), weights), learned, training.rules.together)
+
+
+def _with_nested(shares: Mapping[Shape, float], part: float) -> dict[Shape, float]:
+    """So much of each shape's share goes to its twin that knows the groups."""
+    twins = {replace(shape, is_nested=True): part * share for shape, share in shares.items() if shape.can_nest}
+    return {shape: share * (1 - part * shape.can_nest) for shape, share in shares.items()} | twins
+
+
+def _allotted(
+    shares: Mapping[Shape, float], tried: list[HiddenTree], size: int
+) -> tuple[list[HiddenTree], list[Shape]]:
     """The tried members to keep and the shapes of those to train, so that a shape's number follows its share."""
     counts = Counter[Shape]()
-    spare = list(choice.trees)
+    spare = list(tried)
     kept, shapes = [], []
     for _ in range(size):
-        shape = max(choice.shares, key=lambda shape: choice.shares[shape] / (counts[shape] + 0.5))
+        # The first member must answer for new groups too.
+        candidates = [shape for shape in shares if counts or not shape.is_nested]
+        shape = max(candidates, key=lambda shape: shares[shape] / (counts[shape] + 0.5))
         counts[shape] += 1
         if shape.is_plain and counts[shape] > 1:
             continue  # its members would all be the same
@@ -164,12 +184,15 @@ def _expect_all(trees: list[HiddenTree], scale: float, coded: Coded, weights: Fl
     return Tally(enumerate(parallel_map(lambda tree: tree.expect(coded, weights * scale), trees)))
 
 
-def _refined(trees: list[HiddenTree], source: Source, scale: float, overview: Overview) -> list[HiddenTree]:
+def _refined(trees: list[HiddenTree], source: Source, scale: float) -> list[HiddenTree]:
     """One EM step of every member, in one pass over the rows."""
     totals = source.sum(partial(_expect_all, trees, scale))
-    return [maximise(tree, totals[i], overview) for i, tree in enumerate(trees)]
+    return [maximise(tree, totals[i]) for i, tree in enumerate(trees)]
 
 
-def _graph(tree: HiddenTree, visible: Mapping[str, Variable], exclusions: list[Exclusion]) -> DecisionGraph:
+def _graph(
+    tree: HiddenTree, visible: Mapping[str, Variable], exclusions: list[Exclusion], nestings: list[Nesting]
+) -> DecisionGraph:
     parts = masked(tree.parts(), list(tree.variables), exclusions)
-    return DecisionGraph(tree.variables, parts, hidden=tree.variables.keys() - visible.keys())
+    variables, parts = with_groups(tree, parts, nestings) if tree.shape.is_nested else (tree.variables, parts)
+    return DecisionGraph(variables, parts, hidden=variables.keys() - visible.keys())

@@ -1,46 +1,45 @@
-"""Training the members of a mixture on a sample in memory, and choosing their shapes on held-out rows."""
+"""Training the members of a mixture on a sample in memory."""
 
 import itertools
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import logsumexp
 
 from cgpdg.core.arrays import Floats
 from cgpdg.core.threads import parallel_map
 from cgpdg.core.variables import Discrete, Variable
-from cgpdg.engine.downward import LOG_EVIDENCE
 from cgpdg.inference.answer_layout import AnswerLayout
 from cgpdg.inference.parameter_map import Expected
 from cgpdg.inference.solver import Solver
 from cgpdg.learning.data.profile import refuse_intervals
 from cgpdg.learning.data.source import Chunk, Source, subset
-from cgpdg.learning.estimation.em import EM, Fitted, Progress
+from cgpdg.learning.estimation.em import EM, Progress
 from cgpdg.learning.mixture.hidden_trees import HiddenTree, maximise, random_tree
 from cgpdg.learning.mixture.overview import Overview, Together
-from cgpdg.learning.mixture.shapes import Shape, shapes_for
+from cgpdg.learning.mixture.shapes import Shape
 
 SAMPLE_ROWS = 1 << 15
 _BATCH_ROWS = 2048
 _SMALL_BATCH_ROWS = 512
 _LEAST_STEPS = 9  # of EM, on a table of few batches
+_PLAIN_STEPS = 18  # a lone Gaussian cannot overfit, and is slow to see a line through gaps
 _EPOCHS = 4
+_CAUTIOUS_STEPS = 2
 _HELD_OUT_SHARE = 0.2
 _MOST_HELD_OUT = 3000  # rows, which tell shapes apart well enough
-_ENOUGH_HELD_OUT = 150  # rows, below which another split is made
-_LEAST_SHARE = 0.08  # of the mixture, for a shape to be worth a member
 _MOST_GUESSED_STATES = 100  # each takes a row of answers
 
 
 class MemberTrainer:
     """Trains members on some rows, which are in random order."""
 
-    def __init__(self, variables: Mapping[str, Variable], chunk: Chunk, together: Together = ()) -> None:
+    def __init__(
+        self, variables: Mapping[str, Variable], chunk: Chunk, together: Together = (), nested: Together = ()
+    ) -> None:
         self._chunk = chunk
-        self.overview = Overview(variables, chunk, together)
+        self.overview = Overview(variables, chunk, together, nested)
         self.batches = _batches(chunk, _BATCH_ROWS)
         self._small_batches = _batches(chunk, _SMALL_BATCH_ROWS) if len(self.batches) > 2 else self.batches
         self._gaps = {
@@ -86,10 +85,17 @@ class MemberTrainer:
             blend[:] = [(blend[0] + new) * 0.5 if blend and len(batches) > 1 else new]
             return blend[0], new.log_likelihood
 
-        improve = partial(maximise, overview=self.overview)
-        steps = max(_LEAST_STEPS, _EPOCHS * len(batches))
-        fitted = EM(steps - 1, None, deadline=deadline).run(random_tree(self.overview, shape, rng), step, improve)
-        return improve(fitted.parameters, fitted.statistics)
+        steps = max(_PLAIN_STEPS if shape.is_plain else _LEAST_STEPS, _EPOCHS * len(batches))
+        fitted = EM(steps - 1, None, deadline=deadline).run(random_tree(self.overview, shape, rng), step, maximise)
+        return maximise(fitted.parameters, fitted.statistics)
+
+    def with_caution(self, caution: float, tree: HiddenTree) -> HiddenTree:
+        """A trained member, after a few more steps under this smoothing."""
+        shape = replace(tree.shape, caution=caution)
+        cautious = replace(tree, shape=shape, smoother=replace(tree.smoother, shape=shape))
+        for _ in range(_CAUTIOUS_STEPS):
+            cautious = maximise(cautious, cautious.expect(*self._chunk))
+        return cautious
 
     def train_all(
         self,
@@ -113,56 +119,6 @@ class MemberTrainer:
         return trees
 
 
-@dataclass(frozen=True)
-class ShapeShares:
-    """The shapes that held-out rows gave a share to, and the members that they were tried with."""
-
-    shares: dict[Shape, float]
-    trees: list[HiddenTree]
-    history: tuple[float, ...] = ()
-    """The held-out log likelihood of a row, as EM fitted the shares."""
-
-
-def choose(
-    variables: Mapping[str, Variable],
-    sample: Chunk,
-    rng: np.random.Generator,
-    deadline: float,
-    progress: Progress,
-    rounds: int,
-    together: Together = (),
-) -> ShapeShares:
-    """Try each shape, and weigh them as a mixture on held-out rows. A small table gives several random splits."""
-    coded, weights = sample[0], sample[1][: sample[0].n_rows]
-    shapes = shapes_for(variables, min(weights.sum(), 10 * coded.n_rows))
-    trees: list[HiddenTree] = []
-    logs = np.empty((len(shapes), 0))
-    held_weights = np.empty(0)
-    for _ in range(rounds):
-        held = held_out_weights(weights, rng)
-        if not held.any() or np.count_nonzero(weights - held) < 2:
-            continue
-        trainer = MemberTrainer(variables, subset((coded, weights - held), np.flatnonzero(weights - held)), together)
-        trainer.guess_gaps([], shapes[0], rng, deadline)
-        tried = trainer.train_all(shapes, rng, deadline, progress, "trying shape")
-        if len(tried) < len(shapes) and trees:
-            break
-        shapes = shapes[: len(tried)]
-        trees += tried
-        rows = coded.take(np.flatnonzero(held))
-        scores = [Solver([t.runner()]).answers(rows)[LOG_EVIDENCE] for t in tried]
-        logs = np.hstack([logs[: len(tried)], scores])
-        held_weights = np.append(held_weights, held[held > 0])
-        if held_weights.sum() >= _ENOUGH_HELD_OUT or time.monotonic() > deadline:
-            break
-    if not trees:
-        return ShapeShares({shapes[0]: 1.0}, [])
-    fitted = _stacked(logs, held_weights)
-    kept = np.where(fitted.parameters >= _LEAST_SHARE, fitted.parameters, 0.0)
-    shares = {shape: float(part / kept.sum()) for shape, part in zip(shapes, kept, strict=True) if part}
-    return ShapeShares(shares, [tree for tree in trees if tree.shape in shares], fitted.history)
-
-
 def held_out_weights(weights: Floats, rng: np.random.Generator) -> Floats:
     """The weight of each row that is held out. A row that stands for many is split between the two sides."""
     copies = np.minimum(np.ceil(weights), 1e15).astype(np.int64)
@@ -182,16 +138,3 @@ def _batches(chunk: Chunk, length: int) -> list[Chunk]:
     gaps = np.isnan(chunk[0].values)
     runs = np.array_split(np.arange(n_rows), max(round(n_rows / length), 1))
     return [subset(chunk, rows[np.lexsort(gaps[:, rows])] if len(gaps) else rows) for rows in runs]
-
-
-def _stacked(logs: Floats, weights: Floats) -> Fitted[Floats, Floats]:
-    """The mixture of fixed models that best fits some rows, from `logs[model, row]`."""
-    weights = weights / weights.sum()
-
-    def memberships(shares: Floats) -> tuple[Floats, float]:
-        joint = logs + np.log(np.maximum(shares, 1e-300))[:, None]
-        total = logsumexp(joint, axis=0)
-        return np.exp(joint - total) @ weights, float(total @ weights)
-
-    uniform = np.full(len(logs), 1 / len(logs))
-    return EM(tolerance=1e-4).run(uniform, memberships, lambda _, shares: shares / shares.sum())

@@ -1,6 +1,7 @@
 """A first look at a sample of rows: each column's margin, how columns are related, and rough clusters."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -14,6 +15,7 @@ from cgpdg.distributions.gaussian_algebra import variance_floor
 from cgpdg.learning.data.profile import Profile, bulk
 from cgpdg.learning.data.source import Chunk
 from cgpdg.learning.estimation.k_means import k_means
+from cgpdg.learning.mixture.factors import Factors
 from cgpdg.tables.coded import Coded
 
 _MOST_LEVELS = 24  # of a discrete column, whose rarer states count as one
@@ -37,12 +39,17 @@ Together = Sequence[Sequence[str]]
 class Overview:
     """What the starting points of all members share. Columns are known by their position in `variables`."""
 
-    def __init__(self, variables: Mapping[str, Variable], chunk: Chunk, together: Together = ()) -> None:
+    def __init__(
+        self, variables: Mapping[str, Variable], chunk: Chunk, together: Together = (), nested: Together = ()
+    ) -> None:
+        self._chunk = chunk
         coded, self.weights = chunk
         weights = self.weights[: coded.n_rows]
         profile = Profile.of_chunk(variables, *chunk)
         self.variables = dict(variables)
         self.together = [[list(variables).index(name) for name in group] for group in together]
+        self.nested = [[list(variables).index(name) for name in group] for group in nested]
+        """The columns of each place that a nested member keeps apart."""
         self.margins: dict[int, Floats] = {}
         """Each discrete column's frequencies."""
         self.centres, self.spreads, self.floors = np.zeros((3, len(variables)))
@@ -62,6 +69,11 @@ class Overview:
                 levels.append(_commonest(cells, self.margins[j]))
         self.information = _mutual_information(np.array(levels, np.int8), weights)
         self.start_from(coded)
+
+    @cached_property
+    def factors(self) -> Factors:
+        names = list(self.variables)
+        return Factors({names[j]: margin for j, margin in self.margins.items()}, *self._chunk)
 
     def start_from(self, rows: Coded) -> None:
         """Cluster these rows from now on. They are the surveyed ones, perhaps with guesses in their gaps."""

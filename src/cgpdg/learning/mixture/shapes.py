@@ -10,6 +10,8 @@ WIDEST_BLOCK = 40
 _MOST_LINKED_STATES = 40  # a link costs their square
 _ALWAYS_AFFORDABLE = 6  # hidden states, however wide the table
 _SMALL_TABLE = 5000  # rows
+_FEWEST_FACTORED = 30  # discrete columns, of which fewer do not show their factors
+_ROWS_A_FACTORED_CLASS = 8
 
 # Averaging members takes away noise, of which a longer table has less.
 _FEWEST_MEMBERS = 8
@@ -19,6 +21,8 @@ _MOST_MEMBERS = ((_SMALL_TABLE, 20), (100_000, 12), (math.inf, _FEWEST_MEMBERS))
 _WORK_A_PART = 250_000  # to lay out and update one layer or block
 _WORK_A_ROW = 50_000  # that one member may spend in a pass
 _WORK_A_TABLE = 5e7  # more for the whole pass, so that a short table is not held back
+_FACTORED_WORK_A_ROW = 200_000
+_MOST_FACTORED_WORK = 1000  # for one state, since more leaves too few classes
 _BUDGET_A_COLUMN = 1e7  # for a pass of all members
 _BUDGET_A_CELL = 1e4
 
@@ -31,11 +35,21 @@ class Shape:
     """The share of the tree's links, strongest first, whose two ends share a hidden variable."""
     size: int
     """How many states each hidden variable has."""
+    caution: float = 1.0
+    """The factor on its smoothing."""
+    is_factored: bool = False
+    """Whether its classes shrink toward a few common factors, and not toward their neighbours."""
+    is_nested: bool = False
+    """Whether the columns that describe a group of rows have a place of their own."""
 
     @property
     def is_plain(self) -> bool:
         """Whether it is one Gaussian, which is barely smoothed. A few rows on a line can show no more than that."""
         return self.size == 1
+
+    @property
+    def can_nest(self) -> bool:
+        return not (self.is_plain or self.is_factored)
 
 
 def shapes_for(variables: Mapping[str, Variable], n_rows: float) -> list[Shape]:
@@ -53,7 +67,13 @@ def shapes_for(variables: Mapping[str, Variable], n_rows: float) -> list[Shape]:
 
     n_continuous = sum(not isinstance(variable, Discrete) for variable in variables.values())
     plain = [Shape(1, 1)] if n_continuous > 1 and n_rows < _SMALL_TABLE else []
-    return [*dict.fromkeys(capped(*shape) for shape in wanted), *plain]
+    factored = []
+    work = _work_a_state(variables, 0)
+    if len(variables) - n_continuous >= _FEWEST_FACTORED and work <= _MOST_FACTORED_WORK:
+        factored = [
+            Shape(1, round(max(2, min(n_rows / _ROWS_A_FACTORED_CLASS, _FACTORED_WORK_A_ROW / work))), is_factored=True)
+        ]
+    return [*dict.fromkeys(capped(*shape) for shape in wanted), *plain, *factored]
 
 
 def affordable_members(variables: Mapping[str, Variable], n_rows: int, shares: Mapping[Shape, float]) -> int:

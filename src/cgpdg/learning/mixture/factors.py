@@ -1,0 +1,49 @@
+"""Many categories that are each weakly tied to a few common factors, as ratings and questionnaires are.
+
+Hundreds of latent classes are needed to cover those factors, and each then has too few rows for its own frequencies.
+A Wiener filter keeps of each class's frequencies what lies along the factors, and takes the rest for noise.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from cgpdg.core.arrays import Floats, starts
+from cgpdg.tables.coded import Coded
+
+_NOISE = 1.2  # times the median eigenvalue: what a direction must pass to be a factor
+_RAREST = 0.05  # times a state's own frequency: the least that the filter leaves it
+
+
+class Factors:
+    """The principal components of the states of some discrete columns, whose frequencies are `margins`."""
+
+    def __init__(self, margins: Mapping[str, Floats], coded: Coded, weights: Floats) -> None:
+        self._names = list(margins)
+        self._sizes = [len(margin) for margin in margins.values()]
+        self._margins = np.concatenate(list(margins.values()))
+        codes = np.array([coded.column(name) for name in margins]).repeat(self._sizes, axis=0)
+        states = np.concatenate([np.arange(size) for size in self._sizes])
+        is_seen = (codes >= 0) * np.sqrt(weights[: coded.n_rows], dtype=np.float32)
+        margin = self._margins[:, None].astype(np.float32)
+        deviations = ((codes == states[:, None]) - margin) / np.sqrt(margin) * is_seen
+        covariance = deviations @ deviations.T / np.maximum(is_seen @ is_seen.T, 1.0)
+        variances, directions = np.linalg.eigh(covariance.astype(np.float64))
+        # Each column's frequencies add up to 1, which leaves one direction with no variance.
+        self._noise = float(np.median(variances[len(margins) :]))
+        is_factor = variances > _NOISE * self._noise
+        self._signals = variances[is_factor] - _NOISE * self._noise
+        self._directions = directions[:, is_factor]
+
+    def filtered(self, statistics: Mapping[str, Floats], rows: Floats) -> dict[str, Floats]:
+        """For each column, the frequencies that the factors expect in each class, which has so many `rows`."""
+        counts = np.hstack([statistics[name] for name in self._names])
+        bounds = starts(self._sizes)
+        seen = np.add.reduceat(counts, bounds[:-1], axis=1).repeat(self._sizes, axis=1)
+        filled = np.maximum(rows[:, None] * seen.sum(axis=0) / rows.sum(), 1e-9)
+        roots = np.sqrt(self._margins)
+        scores = (counts - seen * self._margins) / filled / roots @ self._directions
+        signals = rows[:, None] * self._signals
+        scores *= signals / (signals + max(self._noise, 1e-9))
+        expected = np.maximum(self._margins + scores @ self._directions.T * roots, _RAREST * self._margins)
+        return dict(zip(self._names, np.split(expected, bounds[1:-1], axis=1), strict=True))

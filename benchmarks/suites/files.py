@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import cgpdg
 from benchmarks import networks
-from benchmarks.harness import best_time, print_table
+from benchmarks.harness import best_time, data, print_table
 from benchmarks.suites.interfaces import MAIN, least
 
 N_ROWS = 1_000_000
@@ -29,7 +29,14 @@ def reading(folder):
         ours, table = best_time(lambda: cgpdg.read_table(path), 1.5)
         theirs, _ = best_time(lambda: pd.read_csv(path), 1.5)
         pd.testing.assert_frame_equal(table, rows, check_exact=True)
-        yield label, path.stat().st_size / 1e6, ours, theirs, theirs / ours, 1
+        yield f"8 columns of {label}", path.stat().st_size / 1e6, ours, theirs, theirs / ours, 1
+    for name in ("diamonds.csv.gz", "titanic.csv"):
+        rows = pd.read_csv(data() / "tables" / name).sample(N_ROWS, replace=True, random_state=0)
+        pl.from_pandas(rows).write_csv(path := folder / "mixed.csv")
+        ours, table = best_time(lambda: cgpdg.read_table(path), 1.5)
+        theirs, other = best_time(lambda: pd.read_csv(path), 1.5)
+        assert (table.isna() == other.isna()).all(axis=None)
+        yield f"the numbers and text of {name}", path.stat().st_size / 1e6, ours, theirs, theirs / ours, ""
 
 
 def predicting(folder):
@@ -57,7 +64,7 @@ def imputing(folder):
 def run(wanted):
     with tempfile.TemporaryDirectory() as name:
         if wanted("read"):
-            header = ["8 columns of", "MB", "`read_table`", "pandas", "Ratio", "Target"]
+            header = ["Columns", "MB", "`read_table`", "pandas", "Ratio", "Target"]
             print_table(f"Reading {N_ROWS:,} rows of CSV, seconds", header, reading(Path(name)))
         jobs = [job for word, job in (("predict", predicting), ("impute", imputing)) if wanted(word)]
         lines = (line for job in jobs for line in job(Path(name)))

@@ -105,13 +105,15 @@ def test_only_a_few_cells_beyond_a_vast_gap_are_strays():
     types = {"kept": cgpdg.Continuous(high=1e6)}
     frame = pd.DataFrame(rows)
     for table in (frame, Stream(lambda: iter([frame[:2], frame[2:]]))):
-        assert describe_columns(table, types).bulks == {"stray": (0.5, 99.5)}
+        with pytest.warns(cgpdg.Notice, match="'stray' runs from"):
+            assert describe_columns(table, types, strays=True).bulks == {"stray": (0.5, 99.5)}
 
 
 def test_a_long_column_is_described_from_all_of_its_cells():
     x = np.random.default_rng(0).uniform(1, 2, 30_000)
-    columns = describe_columns({"capped": np.r_[x, [2.0] * 200], "stray": np.r_[x, x[:199], -1e9]})
-    assert columns.variables == {"capped": cgpdg.Continuous(0, 2), "stray": cgpdg.Continuous()}
-    assert columns.bulks == {"stray": (x.min(), x.max())}
+    rows = {"capped": np.r_[x, [2.0] * 200], "stray": np.r_[x, x[:199], -1e9]}
+    assert describe_columns(rows).variables == {"capped": cgpdg.Continuous(0, 2), "stray": cgpdg.Continuous()}
+    with pytest.warns(cgpdg.Notice, match="'stray' runs from"):
+        assert describe_columns(rows, strays=True).bulks == {"stray": (x.min(), x.max())}
     with pytest.raises(DataError, match="row 30001, column 'x': inf"):
         describe_columns({"x": np.r_[np.nan, x, np.inf]})

@@ -79,7 +79,7 @@ def describe_columns(
 
     With `names`, those columns and no others become variables. The columns in `skip`, such as one of weights,
     are left out without a notice. With `times`, dates and years are variables. In a sequence they only count the steps.
-    With `strays`, the caller will take the cells outside the `bulks` as missing, and a notice says so.
+    With `strays` there are `bulks`. The caller will take the cells outside them as missing, and a notice says so.
     """
     wanted = None if names is None else list(names)
     summaries: dict[str, ColumnSummary] = {}
@@ -111,17 +111,17 @@ def describe_columns(
         raise DataError(f"{found} Give more rows, or give a column's kind in types.")
     if unasked:
         notify(Notice(f"These columns were left out: {reasons}. To keep one, give its kind in types."))
-    measured = (name for name, variable in variables.items() if isinstance(variable, Continuous))
+    measured = (name for name, variable in variables.items() if strays and isinstance(variable, Continuous))
     bulks = {
         name: bulk
         for name in measured
         if variables[name] is not _GAUSSIAN and (bulk := _bulk(summaries[name], given.get(name)))
     }
-    for name, bulk in bulks.items() if strays else ():
+    for name, bulk in bulks.items():
         _tell_of_strays(name, summaries[name], bulk)
     limits = {name: _limits(summaries[name], bulk) for name, bulk in bulks.items()}
     words = {name: kind.strip().casefold() for name, kind in given.items() if isinstance(kind, str)}
-    for name in bulks.keys() - (given.keys() - words.keys()) if strays else ():
+    for name in bulks.keys() - (given.keys() - words.keys()):
         variables[name] = _continuous(summaries[name].within(*bulks[name]))
     for name, variable in variables.items():
         if isinstance(variable, Continuous):  # a coding that came with it is another model's

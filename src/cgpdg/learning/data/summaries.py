@@ -3,10 +3,11 @@
 import datetime
 import math
 import re
-from collections import Counter
+from collections import Counter, UserDict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class ColumnSummary:
     n_objects: int = 0
     n_distinct: int = 0
     """It is exact while `counts` is kept, and otherwise only known to be large."""
-    counts: Counter[State] | None = field(default_factory=Counter)
+    counts: Mapping[State, int] | None = field(default_factory=dict)
     """How often each value occurs, or `None` past `MOST_STATES` values."""
     categorical: bool = False
     ends: tuple[tuple[float, int], ...] = ()
@@ -58,7 +59,9 @@ class ColumnSummary:
     """Whether some number is text with a leading zero, as a code is."""
 
     def __add__(self, other: "ColumnSummary") -> "ColumnSummary":
-        counts = None if self.counts is None or other.counts is None else _capped(self.counts + other.counts)
+        counts = None
+        if self.counts is not None and other.counts is not None:
+            counts = _capped(Counter(self.counts) + Counter(other.counts))
         ends = sorted((Counter(dict(self.ends)) + Counter(dict(other.ends))).items())
         del ends[N_ENDS:-N_ENDS]
         return ColumnSummary(
@@ -99,6 +102,18 @@ class ColumnSummary:
         return not self.grid % 10**_DECIMALS
 
 
+class _NumberCounts(UserDict[State, int]):
+    """How often each number occurs. The dict is made when it is read, which for a measurement is never."""
+
+    def __init__(self, values: Floats, counts: Ints) -> None:
+        self._values = values
+        self._counts = counts
+
+    @cached_property
+    def data(self) -> dict[State, int]:  # type: ignore[override]
+        return dict(zip(self._values.tolist(), self._counts.tolist(), strict=True))
+
+
 def summarise(cells: Any, label: Any) -> ColumnSummary:
     """One part of the column called `label`."""
     if cells.dtype.kind in "iuf" and (floats := numbers(cells)) is not None:
@@ -108,7 +123,7 @@ def summarise(cells: Any, label: Any) -> ColumnSummary:
         values, counts = np.unique(floats[~np.isnan(floats)], return_counts=True)
         exact = cells.dtype.kind == "f" or not np.abs(values).max(initial=0) >= 2**53
         if exact:
-            tally = Counter(dict(zip(values.tolist(), counts.tolist(), strict=True))) if _few(values) else None
+            tally = _NumberCounts(values, counts) if _few(values) else None
             return ColumnSummary(int(counts.sum()), n_distinct=len(values), counts=tally, **_of_numbers(values, counts))
     if cells.dtype.kind in "mM":
         n_filled = int(np.sum(~cells.isna()))

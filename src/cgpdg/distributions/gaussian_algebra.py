@@ -77,6 +77,8 @@ class Moments:
 
     def pooled(self, labels: Ints | None = None, n_labels: int = 1) -> "Moments":
         """The moments of the groups that have each label, or of all together."""
+        if labels is None and len(self.count) == n_labels == 1:
+            return self
         labels = np.zeros(len(self.count), np.intp) if labels is None else labels
 
         def total(values: Floats) -> Floats:

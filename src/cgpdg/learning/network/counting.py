@@ -16,6 +16,7 @@ from cgpdg.tables.coded import Coded
 
 _TILE = 2048
 _JOINT = 4096
+_FEW_CELLS = 3  # a pass over the rows for each is quicker than counters that wait on themselves
 
 
 def tally(families: Sequence[Family], coded: Coded, weights: Floats) -> Tally:
@@ -44,7 +45,6 @@ def moments(
     products = np.zeros((size, width, width))
     axes = np.array(discrete, np.int64), np.array(shape, np.int64)
     _add_moments(codes, *axes, values, np.array(measured, np.int64), weights, count, centres, sums, products)
-    products += np.tril(products, -1).swapaxes(1, 2)
     return Moments.about(count, centres, sums, products)
 
 
@@ -159,7 +159,7 @@ def _add_moments(
     tile = np.empty(_TILE, np.int32)
     places = np.zeros(len(count), np.int32)
     met = np.empty(_TILE + 1, np.int32)
-    by_cell = np.empty(_TILE, np.uint32)
+    by_cell = np.empty(_TILE + 1, np.uint32)
     d = np.zeros((len(measured) + 1, _TILE + WIDTH))  # the last row has the weights
     for start in range(0, len(weights), _TILE):
         checkpoint()
@@ -189,6 +189,16 @@ def _add_moments(
 def _sort(cells: Ints, places: Ints, met: Ints, by_cell: Ints) -> int:
     """Group the placed rows, and list the cells that they have. Each such cell's place becomes the end of its run."""
     n_met = end = 0
+    if len(places) <= _FEW_CELLS:
+        for cell in range(len(places)):
+            begin = end
+            for i in range(len(cells)):
+                by_cell[np.uint32(end)] = i
+                end += cells[i] == cell
+            met[n_met] = cell
+            n_met += end > begin
+            places[cell] = end if end > begin else 0
+        return n_met
     for cell in cells:
         if cell >= 0:
             met[n_met] = cell
@@ -205,7 +215,7 @@ def _sort(cells: Ints, places: Ints, met: Ints, by_cell: Ints) -> int:
 
 @step
 def _add_products(d: Floats, n_rows: int, sums: Floats, products: Floats) -> float:
-    """Add Σ w d and the lower triangle of Σ w d dᵀ, and give Σ w."""
+    """Add Σ w d and Σ w d dᵀ, and give Σ w."""
     w = len(sums)
     weight = splat(0.0)
     for j in range(len(sums)):
@@ -218,7 +228,7 @@ def _add_products(d: Floats, n_rows: int, sums: Floats, products: Floats) -> flo
             lanes = splat(0.0)
             for row in range(0, n_rows, WIDTH):
                 lanes += load(d, w, row) * load(d, j, row) * load(d, k, row)
-            products[j, k] += total(lanes)
+            products[j, k] = products[k, j] = products[j, k] + total(lanes)
     for row in range(0, n_rows, WIDTH):
         weight += load(d, w, row)
     return float(total(weight))

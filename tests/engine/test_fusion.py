@@ -13,7 +13,7 @@ from tests.oracle import Truth
 
 
 def always_fuse(patch, node_cost):
-    patch.setattr(planner, "_fused_if_it_pays", lambda solver, _: solver.fused)
+    patch.setattr(planner, "_fused_if_it_pays", lambda solver, *_: solver.fused)
     patch.setattr(planner.Planner, "_read_off", lambda *_: None)
     patch.setattr(planner.Planner, "_whole_will_do", lambda *_: False)
     patch.setattr(fusion, "_NODE", node_cost)

@@ -11,8 +11,8 @@ _BUILD = 15e-9  # the same, with no search for an order
 _ABSORB_CONTEXT = 12e-9
 _ABSORB_ENTRY = 4e-9  # of the model's own tables
 _RUN = 6e-9  # for each edge and tile
-_RUN_OUT_OF_CACHE = 12e-9
-_CACHED_EDGES = 1e6
+_RUN_OUT_OF_CACHE = 7e-9  # once fused
+CACHED_EDGES = 1e6
 _FUSE_GATE = 3e-5
 _FUSE_EDGE = 5e-8
 _ROW = 3e-4  # taking rows out of their table, and reading off their answers
@@ -37,7 +37,7 @@ def absorbing(plan: Plan) -> float:
 
 def running(edges: float, n_rows: int) -> float:
     """Of both passes."""
-    return edges * (_RUN if edges < _CACHED_EDGES else _RUN_OUT_OF_CACHE) * padded(n_rows) / WIDTH
+    return edges * (_RUN if edges < CACHED_EDGES else _RUN_OUT_OF_CACHE) * padded(n_rows) / WIDTH
 
 
 def fusing(circuit: Circuit) -> float:

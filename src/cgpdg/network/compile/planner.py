@@ -31,7 +31,7 @@ from cgpdg.tables.coded import Coded
 
 _T = TypeVar("_T")
 
-_FUSING_BYTES = 200  # for each edge, in both circuits and between them
+_FUSING_BYTES = 120  # for each edge, in both circuits and between them
 _CONTEST_BYTES = 1000  # likewise, in all the leaders
 _CONTEST_SHARE = 0.3  # of a job's time. A contest saves about a fifth, on this chunk of rows and on all later ones
 _MOST_ROUNDS = 64
@@ -78,7 +78,7 @@ class Planner:
     def solver(self, coded: Coded, targets: Collection[str]) -> Solver:
         """The cheapest solver for all these rows at once."""
         plain = self._plain_solver(coded, targets)
-        solver = _fused_if_it_pays(plain, coded.n_rows)
+        solver = _fused_if_it_pays(plain, coded.n_rows, plain is self._whole)
         if plain is self._whole and solver is not plain and (n_rounds := self._rounds(plain, coded.n_rows)):
             return self._contest.after(n_rounds)
         return solver
@@ -332,13 +332,18 @@ def _probes(coded: Coded) -> list[Coded]:
     return [coded.take(row[None]) for row in np.unique(np.linspace(0, coded.n_rows - 1, _PROBES).astype(int))]
 
 
-def _fused_if_it_pays(solver: Solver, n_rows: int) -> Solver:
-    """The choice goes by these rows alone, so that a repeated call repeats every digit."""
-    if n_rows <= WIDTH or not solver.runners:
+def _fused_if_it_pays(solver: Solver, n_rows: int, is_kept: bool) -> Solver:
+    """The choice goes by these rows alone, so that a repeated call repeats every digit.
+
+    Out of cache, fusing halves a graph's time. So one that is kept is fused, if that costs less than compiling did.
+    """
+    if not solver.runners:
         return solver
     circuit = solver.runners[0].circuit
-    pays = costs.running(circuit.cost, n_rows) > costs.fusing(circuit) and _FUSING_BYTES * circuit.cost < memory_limit()
-    return solver.fused if pays else solver
+    fusing = costs.fusing(circuit)
+    is_long = n_rows > WIDTH and costs.running(circuit.cost, n_rows) > fusing
+    pays = is_long or (is_kept and circuit.cost > costs.CACHED_EDGES and fusing < costs.COMPILE * circuit.cost)
+    return solver.fused if pays and _FUSING_BYTES * circuit.cost < memory_limit() else solver
 
 
 def _possible(result: _T | None) -> _T:

@@ -26,6 +26,10 @@ def test_a_file_of_learned_columns_means_what_it_says(tmp_path):
         assert net.query({"shop": "z"}).log_evidence == pytest.approx(math.log(0.1))
         draws = net.sample(10, seed=0)
         assert (draws["paid"] - draws["price"]).tolist() == pytest.approx([5] * 10)
+        assert (draws["large"] == (draws["size"] >= 10.5)).all()
+        assert net.query()["size"].cdf([9, 10]) == pytest.approx(stats.norm.cdf([-2, 1]))
+        area = net.query({"size": 4})["log area"]
+        assert (area.mean, area.std) == pytest.approx((2, 0.001))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -41,7 +45,7 @@ def test_any_field_of_a_support_replaced_gives_answers_or_an_error(tmp_path):
             with contextlib.suppress(cgpdg.Error):
                 net = cgpdg.load(tmp_path / "model.json")
                 assert len(net.sample(3, seed=0)) == 3
-                assert len(dict(net.query())) == 5
+                assert len(dict(net.query())) == 8
                 refused -= 1
         holder[key] = kept
     assert refused > 50

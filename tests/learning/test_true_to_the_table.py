@@ -230,6 +230,18 @@ def test_logarithms_powers_and_products(tmp_path):
     assert np.max(high - low) < 1e-6
 
 
+def test_a_cell_that_breaks_its_formula_is_an_anomaly():
+    rng = np.random.default_rng(0)
+    model = learn(derived(rng, 600))
+    rows = derived(rng, 200)
+    rows.loc[7, "paid"] += 1
+    rows.loc[9, "log_wage"] += 0.01
+    found = cgpdg.anomalies(rows, model)
+    assert set(found["score"].nlargest(2).index) == {7, 9}
+    assert "paid=" in found["cells"][7]
+    assert (found["cells"] != "").mean() < 0.1
+
+
 def test_a_quotient_a_square_of_either_sign_and_the_year_of_a_date():
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"cost": rng.uniform(5, 90, 400).round(2), "n": rng.integers(1, 40, 400)})

@@ -14,12 +14,17 @@ from cgpdg.core.dates import date_text
 from cgpdg.core.errors import DataError
 from cgpdg.core.variables import Discrete, Variable
 from cgpdg.engine.downward import LOG_EVIDENCE
+from cgpdg.inference.inward import LOG_STRAY
 from cgpdg.inference.model import Model
+from cgpdg.inference.rules import PRINTED
+from cgpdg.inference.scales import scales_of
+from cgpdg.inference.settled import Equations
 from cgpdg.learning.data.columns import describe_columns
 from cgpdg.learning.mixture.learner import learn
 from cgpdg.tables.encoder import Table, Unknown
 from cgpdg.tables.frames import Frame
 
+_CLEAR = 6.0  # standard deviations of the rounding in an equation
 _NOTABLE = 0.01
 _MOST_NAMED = 3
 _FOLDS = 3
@@ -70,6 +75,7 @@ def anomalies(rows: Any, model: Model | None = None, *, seed: int | None = 0, un
 def _scored(model: Model, table: Table) -> tuple[Floats, Array]:
     scores = np.empty(table.n_rows)
     notes = np.full(table.n_rows, "", object)
+    equations = Equations(model.variables)
     for start, coded in table.chunks():
         whole = model.inference.answers(coded)[LOG_EVIDENCE]
         excess = np.zeros(coded.n_rows)
@@ -79,6 +85,8 @@ def _scored(model: Model, table: Table) -> tuple[Floats, Array]:
             hidden = HiddenCells.of(model, coded, name)
             filled = hidden.rows
             cells = _judged(model.variables[name], hidden, whole[filled])
+            if name in equations.names:
+                cells = _by_equation(cells, hidden.cells, *equations.moments(hidden.rest, name))
             excess[filled] += cells.excess
             variance[filled] += cells.variance
             for i in np.flatnonzero(cells.tail < _NOTABLE):
@@ -98,8 +106,20 @@ def _judged(variable: Variable, hidden: HiddenCells, whole: Floats) -> _Surprisa
         surprisal = hidden.log_evidence - whole
         if isinstance(variable, Discrete):
             return _states(cells, surprisal, hidden.predicted)
-        at_atom = np.isin(variable.snap(cells), variable.snap(variable.coding.points if variable.coding else ()))
+        at_atom = np.isin(variable.snap(cells), variable.coding.atoms if variable.coding else ())
+        for scale in (scale for scale in scales_of(variable) if len(scale.heaps)):
+            heaps = scale.heap_of(cells)
+            surprisal += np.where(heaps < 0, 0.0, np.log(scale.heap_widths)[heaps])  # which makes it a density's
         return _numbers(cells, surprisal, at_atom, *hidden.predicted)
+
+
+def _by_equation(learned: _Surprisals, values: Floats, mean: Floats, variance: Floats) -> _Surprisals:
+    """A cell that the rest of its row settles either keeps the rule, which is no news, or breaks it."""
+    is_broken = np.abs(values - mean) > _CLEAR * np.sqrt(variance) + PRINTED * np.abs(mean)
+    settled = _Surprisals(
+        np.where(is_broken, -LOG_STRAY, 0.0), np.zeros(len(mean)), np.where(is_broken, 0.0, 1.0), mean
+    )
+    return _Surprisals(*np.where(np.isnan(mean), learned, settled))
 
 
 def _states(codes: Array, surprisal: Floats, probabilities: Floats) -> _Surprisals:

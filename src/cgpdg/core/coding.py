@@ -72,6 +72,10 @@ class Product:
     offset: float = 0.0
     base: float | None = None
 
+    def __post_init__(self) -> None:
+        if not all(power and math.isfinite(power) for _, power in self.powers):
+            raise ModelError(f"{self} is not valid. Give finite powers that are not 0.")
+
     @property
     def terms(self) -> list[str]:
         return [name for name, _ in self.powers]

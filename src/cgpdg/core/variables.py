@@ -193,8 +193,10 @@ def with_flags(variables: Mapping[str, Variable]) -> dict[str, Variable]:
 
 
 def check_flags(variables: Mapping[str, Variable], hidden: Collection[str]) -> None:
-    """Each variable that has atoms or several ranges needs its flag, and that must be hidden."""
+    """Each variable that has atoms or several ranges needs its flag, which must be hidden, and its rules must fit."""
     for name, variable in variables.items():
+        if isinstance(variable, Continuous) and variable.coding:
+            _check_rules(name, variable.coding, variables)
         if isinstance(variable, Continuous) and variable.coding and variable.has_flag:
             flag = variables.get(flag_name(name))
             if (
@@ -206,6 +208,16 @@ def check_flags(variables: Mapping[str, Variable], hidden: Collection[str]) -> N
                     f"Variable {name!r} has atoms or ranges, so it needs the hidden variable {flag_name(name)!r}, "
                     f"with {variable.coding.n_parts} states. Keep the two together."
                 )
+
+
+def _check_rules(name: str, coding: Coding, variables: Mapping[str, Variable]) -> None:
+    """A rule may name a variable that is gone, and then does nothing."""
+    if coding.equals and (not coding.equals.terms or name in coding.equals.terms):
+        raise ModelError(f"Variable {name!r} equals a sum or product of itself, or of nothing. Name other variables.")
+    for bands in (bands for bands in coding.bands if bands.name in variables):
+        banded = variables[bands.name]
+        if not isinstance(banded, Discrete) or max(bands.states) >= len(banded.states):
+            raise ModelError(f"Variable {name!r} has bands that are no states of {bands.name!r}. Give their positions.")
 
 
 def check_plain(variables: Mapping[str, Variable], refusal: str, error: type[Exception] = ModelError) -> None:

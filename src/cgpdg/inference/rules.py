@@ -11,7 +11,8 @@ from cgpdg.core.variables import Continuous, Discrete, Variable
 
 _TRADING_ROUNDS = 100
 _LONGEST_CHAIN = 4  # of bounds, each of which may undo the one below it
-_PRINTED = 1e-6  # of a number, which seven digits keep
+PRINTED = 1e-6
+"""The share of a number that seven digits, or single precision, may lose."""
 
 
 def mend_draws(variables: Mapping[str, Variable], draws: Mapping[str, Array], free: Collection[str]) -> None:
@@ -176,7 +177,7 @@ def as_recorded(variable: Continuous, numbers: Floats) -> Floats:
     """On the column's grid, and just at an atom or a heap where only precision parts them from it."""
     snapped = variable.snap(numbers)
     for point in variable.coding.points if variable.coding else ():
-        snapped = np.where(np.abs(snapped - point) <= _PRINTED * abs(point) * (not variable.step), point, snapped)
+        snapped = np.where(np.abs(snapped - point) <= PRINTED * abs(point) * (not variable.step), point, snapped)
     return snapped
 
 

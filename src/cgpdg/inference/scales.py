@@ -86,6 +86,11 @@ class Scale:
         values = self.heaps[nearest]
         return np.where(np.abs(numbers - values) <= (self.step / 2 or SINGLE * np.abs(values)), nearest, -1)
 
+    @property
+    def heap_widths(self) -> Floats:
+        """How wide each heap would be if it were smeared over the numbers that it stands for."""
+        return np.diff(self._from_bare(self.cuts))[:, 0]
+
     def has_room(self, values: Floats) -> Bools:
         """Whether the range has another value between each of some rising ones and the next."""
         return np.diff(self._closed(values)) > 1.5 * self.step

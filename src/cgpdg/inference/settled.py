@@ -30,7 +30,7 @@ class Equations:
         self.names: dict[str, list[tuple[str, Sum | Product, float]]] = {}
         for owner, coding in codings_of(variables).items():
             if coding.equals and coding.noise is not None and all(term in variables for term in coding.equals.terms):
-                for name in (owner, *coding.equals.terms):
+                for name in (n for n in (owner, *coding.equals.terms) if isinstance(variables[n], Continuous)):
                     self.names.setdefault(name, []).append((owner, coding.equals, coding.noise))
 
     def moments(self, coded: Coded, name: str) -> Floats:

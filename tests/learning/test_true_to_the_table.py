@@ -254,6 +254,18 @@ def test_a_quotient_a_square_of_either_sign_and_the_year_of_a_date():
     assert (draws["year"].astype(int) == draws["day"].dt.year.clip(2020, 2022)).all()
 
 
+def test_a_pile_inside_a_term_of_a_sum():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"hours": np.where(rng.random(1500) < 0.45, 40, rng.normal(36, 8, 1500).round())})
+    rows["travel"] = rng.normal(12, 3, 1500).round()
+    model = learn(rows := rows.assign(away=rows["hours"] + rows["travel"]))
+    draws = model.sample(20_000, seed=0)
+    assert (draws["hours"] == 40).mean() == pytest.approx((rows["hours"] == 40).mean(), abs=0.015)
+    assert (draws["away"] == draws["hours"] + draws["travel"]).all()
+    assert model.query()["away"].mean == pytest.approx(draws["away"].mean(), abs=0.3)
+    assert model.impute(with_one_gap(rows, rng)[0]).equals(rows)
+
+
 def test_a_rounded_total_is_sure_once_its_terms_are_given():
     rows = pd.DataFrame(np.random.default_rng(0).normal(400, 40, (500, 2)).round(), columns=["own", "other"])
     model = learn(rows.assign(margin=rows["own"] - rows["other"]))

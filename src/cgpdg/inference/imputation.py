@@ -17,6 +17,8 @@ from cgpdg.tables.coded import Coded
 if TYPE_CHECKING:
     from cgpdg.tables.encoder import Table
 
+_ALL_BUT = 0.05  # standard deviations, which add a thousandth to the error
+
 Fills = dict[str, tuple[Bools, Array]]
 
 
@@ -94,8 +96,20 @@ def _groups(inference: Inference, coded: Coded, gaps: dict[str, Bools], rows: In
 def _write(filled: Coded, gaps: dict[str, Bools], layout: AnswerLayout, answers: Floats, rows: Ints | slice) -> None:
     for name, variable in layout.targets.items():
         values = answers[layout.rows[name]]
-        best = modes(values[: len(values) - variable.is_pooled]) if isinstance(variable, Discrete) else values[0]
+        best = (
+            modes(values[: len(values) - variable.is_pooled])
+            if isinstance(variable, Discrete)
+            else _means(variable, *values)
+        )
         filled.column(name)[rows] = np.where(gaps[name][rows], best, filled.column(name)[rows])
+
+
+def _means(variable: Continuous, mean: Floats, variance: Floats) -> Floats:
+    """The means, but that one which is all but at an atom or a heap is that value."""
+    if not (variable.coding and (points := np.array(variable.coding.points)).size):
+        return mean
+    nearest = points[((points[1:] + points[:-1]) / 2).searchsorted(mean)]
+    return np.where(np.abs(nearest - mean) <= _ALL_BUT * np.sqrt(variance), nearest, mean)
 
 
 def _refill(inference: Inference, coded: Coded, filled: Coded, gaps: dict[str, Bools], rows: Ints) -> None:

@@ -31,9 +31,16 @@ FOR_ONE_GAUSSIAN = 0.03
 
 
 def choose_codings(
-    variables: Mapping[str, Variable], sample: Chunk, least_gain: float, linear: Collection[str], *, split: bool
+    variables: Mapping[str, Variable],
+    sample: Chunk,
+    least_gain: float,
+    linear: Collection[str],
+    *,
+    split: bool,
+    piled: Collection[str] = (),
 ) -> dict[str, Coding]:
-    """A coding for each continuous variable. Those in `linear` keep their scale.
+    """A coding for each continuous variable. Those in `linear` keep their scale, and have atoms only at their ends
+    unless they are `piled`.
 
     `split` parts all far groups and gives heaps their room, where a plain Gaussian's weights are not there to be read.
     """
@@ -45,6 +52,7 @@ def choose_codings(
             coded.column(name),
             weights,
             name in linear,
+            name in linear and name not in piled,
             None if split else states,
             flag_name(name) not in variables,
         )
@@ -62,7 +70,14 @@ class _Parted:
     """One column of the sample, parted into its atoms, a far group if it has one, and the main range."""
 
     def __init__(
-        self, variable: Continuous, cells: Floats, weights: Floats, is_linear: bool, states: Ints | None, may_flag: bool
+        self,
+        variable: Continuous,
+        cells: Floats,
+        weights: Floats,
+        is_linear: bool,
+        ends_only: bool,
+        states: Ints | None,
+        may_flag: bool,
     ) -> None:
         """A far group that one of the columns of `states` picks out is left to that column."""
         self.is_linear = is_linear
@@ -71,7 +86,7 @@ class _Parted:
         counts = np.bincount(positions, weights[seen], len(values)).astype(np.float64)
         self.is_usable = counts.sum() >= _FEWEST_ROWS and len(values) > 1
         self.is_usable &= bool(((values >= variable.low) & (values <= variable.high)).all())
-        self.atoms = find_atoms(variable, values, counts, ends_only=is_linear) if self.is_usable and may_flag else []
+        self.atoms = find_atoms(variable, values, counts, ends_only=ends_only) if self.is_usable and may_flag else []
         self.variable = replace(variable, coding=Coding((Range(),), tuple(self.atoms)))
         is_free = ~np.isin(variable.snap(values), self.atoms)
         cut = far_cut(values[is_free], counts[is_free]) if self.is_usable and may_flag and not is_linear else None

@@ -13,6 +13,7 @@ from cgpdg.core.names import unused_name
 from cgpdg.core.variables import Continuous, Discrete, Variable
 from cgpdg.distributions.gaussian_algebra import variance_floor
 from cgpdg.engine.layout import MISSING
+from cgpdg.inference.scales import scales_of
 from cgpdg.learning.data.profile import frequencies
 from cgpdg.learning.data.source import Chunk
 from cgpdg.learning.preparation.grafts import PartialSums, Rewiring, Totals
@@ -61,7 +62,10 @@ class SharpRules:
         for group in dict.fromkeys(linked[name] for name in sums):
             own = {name: total for name, total in sums.items() if linked[name] == group}
             stds = {
-                name: math.sqrt(variance_floor(variable, float(np.nanvar(sample.column(name)))))
+                name: math.hypot(
+                    math.sqrt(variance_floor(variable, float(np.nanvar(sample.column(name))))),
+                    _drift(variables, total) / 2,
+                )
                 for name, total in own.items()
                 if isinstance(variable := variables[name], Continuous) and _has_numbers(variables, total)
             }
@@ -176,6 +180,12 @@ class SharpRules:
 
 def _has_numbers(variables: Mapping[str, Variable], total: Sum) -> bool:
     return any(isinstance(variables[term], Continuous) for term, _ in total.weights)
+
+
+def _drift(variables: Mapping[str, Variable], total: Sum) -> float:
+    """How far the terms' Gaussians may add up from the total, since each skips the cells of the atoms below it."""
+    numbers = [(v, weight) for term, weight in total.weights if isinstance(v := variables[term], Continuous)]
+    return sum(abs(weight) * v.step * len(scales_of(v)[0].holes) for v, weight in numbers)
 
 
 def _can_follow(variables: Mapping[str, Variable], name: str, total: Sum) -> bool:

@@ -143,9 +143,12 @@ def _with_codings(
     free = {name: variable for name, variable in variables.items() if name not in columns.plain}
     summed = {*sums, *(term for total in sums.values() for term in total.terms)}
     linear = set(summed)
+    piled = summed - sums.keys() if for_mixture else set()  # its members follow each term's flag to the total
     if any(isinstance(variables[name], Continuous) for name in targets):
         linear |= free.keys()  # a number is predicted in its own units, where scales would bend its regressions
-    codings = choose_codings(free, sample, FOR_MIXTURES if for_mixture else FOR_ONE_GAUSSIAN, linear, split=for_mixture)
+        piled = set()
+    least_gain = FOR_MIXTURES if for_mixture else FOR_ONE_GAUSSIAN
+    codings = choose_codings(free, sample, least_gain, linear, split=for_mixture, piled=piled)
     bounds = find_bounds(free, sample[0])
     rules: dict[str, Sum | Product] = dict(sums)
     bands = {}

@@ -95,7 +95,8 @@ class LinearPart(Part):
         n_hidden = 0 if job == SCORE else block.size - n_observed
         check_steps(panel.coded.n_rows, 2 * n_hidden, "An answer for")
         means = np.empty((n_hidden, panel.coded.n_rows))
-        tiles = _room((n_steps + 1, n_givens + block.size, WIDTH))
+        height = (n_givens + block.size) | 1  # at a power of two, the steps would vie for the same cache lines
+        tiles = _room((n_steps + 1, height, WIDTH))
         found = StepFindings(Scores.blank(len(panel.lengths)))
         sweep_across(system, panel.runs, maps, tiles, means, found.scores.log_probs)
         if job != SCORE:

@@ -24,6 +24,8 @@ from cgpdg.sequence.panel import Runs
 # when it was seen, and its variance in the remainder, and in the remainder and the next e together.
 SCALE, PRECISION, REMAINING, FILTERED = range(-4, 0)
 EXTRA_ROWS = 4
+# A source's *direction* has its entry's loadings in the remainder, and then 1 / std and the range of those not 0.
+_INVERSE, _FIRST, _STOP = range(-3, 0)
 
 Count = int | np.int64  # pass np.int64(1), since Numba compiles a function again for each literal
 
@@ -65,30 +67,40 @@ def remainder_rows(system: System, block: Floats) -> slice:
 
 @step
 def condition(
-    system: System, configuration: int, root: Floats, runs: Runs, row: int, block: Floats, unit: Floats
+    system: System, configuration: int, root: Floats, runs: Runs, row: int, block: Floats, directions: Floats
 ) -> float:
-    """Write a step's block, which no seen value moves. Gives the log density that the likeliest values would have."""
+    """Write a step's block, which no seen value moves. Gives the log density that the likeliest values would have.
+
+    `directions` is a square matrix as long as the block. Entries are taken out of one strip of lanes for as long as
+    they lie in it, and only then out of the others, so that each strip stays in the nearest cache meanwhile.
+    """
     n = len(system.carried)
     n_observed = len(system.observed)
     _spread(system, configuration, root, block)
     peak = 0.0
     n_done = 0  # the first entries, of which nothing is left in the remainder
-    for j in range(n_observed):
+    strip = 0
+    first = 0  # the first source that only this strip has
+    for source in range(n_observed + n):
         checkpoint()
-        if not math.isnan(runs.values[system.observed[j, 0], row]):
-            place = system.observed[j, 1]
-            std = _project(block, n_observed + n, j, place, n_done, unit)
-            n_done += place == n_done
+        place = system.observed[source, 1] if source < n_observed else system.carried[source - n_observed]
+        if place // WIDTH * WIDTH != strip:
+            _project_others(block, directions, first, source, strip, n_done)
+            strip = place // WIDTH * WIDTH
+            first = source
+        if source < n_observed and math.isnan(runs.values[system.observed[source, 0], row]):
+            directions[source, _INVERSE:] = 0.0
+            continue
+        std = _take_out(block, n_observed + n, source, place, directions[source])
+        n_done += place == n_done
+        if source < n_observed:
             block[len(block) + PRECISION, place] = 1.0 / std if std > 0.0 else 0.0
             peak -= LOG_ROOT_2PI + math.log(std) if std > 0.0 else 0.0
-    for i in range(n):
-        checkpoint()
-        place = system.carried[i]
-        if _project(block, n_observed + n, n_observed + i, place, n_done, unit) == 0.0:
-            for c in range(n_observed, n_observed + i):
+        elif std == 0.0:
+            for c in range(n_observed, source):
                 if abs(block[c, place]) <= _ROUNDING * block[len(block) + SCALE, place]:
                     block[c, place] = 0.0
-        n_done += place == n_done
+    _project_others(block, directions, first, n_observed + n, strip, n_done)
     for lane in range(0, system.size, WIDTH):
         variance = splat(0.0)
         for c in range(n_observed + n, len(block) - EXTRA_ROWS):
@@ -127,38 +139,59 @@ def _spread(system: System, configuration: int, root: Floats, block: Floats) -> 
 
 
 @inlined
-def _project(block: Floats, remainder: int, source: int, place: int, n_done: int, unit: Floats) -> float:
-    """Move all that is left of one entry from the remainder to a source of its own. Gives its std."""
-    first = len(block) - EXTRA_ROWS
-    last = remainder
+def _take_out(block: Floats, remainder: int, source: int, place: int, direction: Floats) -> float:
+    """Move all that is left of one entry from the remainder to a source of its own, in its strip. Gives its std."""
     variance = 0.0
-    for c in range(remainder, len(block) - EXTRA_ROWS):
-        unit[c] = block[c, place]
-        variance += unit[c] * unit[c]
-        if unit[c] != 0.0:
-            first = min(first, c)
-            last = c + 1
+    for c in range(np.uint64(remainder), np.uint64(len(block) - EXTRA_ROWS)):
+        loading = direction[c] = block[c, np.uint64(place)]
+        block[c, np.uint64(place)] = 0.0
+        variance += loading * loading
+    first = remainder
+    stop = len(block) - EXTRA_ROWS
+    while first < stop and direction[first] == 0.0:
+        first += 1
+    while first < stop and direction[stop - 1] == 0.0:
+        stop -= 1
     std = math.sqrt(variance)
     std = std if std > _ROUNDING * block[len(block) + SCALE, place] else 0.0
-    inverse = 1.0 / std if std > 0.0 else 0.0
-    for c in range(first, last):
-        unit[c] *= inverse
-    for lane in range(0, block.shape[1], WIDTH):
-        if lane + WIDTH <= n_done:
-            store(block, source, lane, 0.0)
-            continue
-        even = splat(0.0)
-        odd = unit[last - 1] * load(block, last - 1, lane) if last > first and (last - first) % 2 else splat(0.0)
-        for c in range(first, last - 1, 2):  # two sums halve the wait for each addition
-            even += unit[c] * load(block, c, lane)
-            odd += unit[c + 1] * load(block, c + 1, lane)
-        loading = even + odd
-        store(block, source, lane, loading)
-        for c in range(first, last):
-            store(block, c, lane, load(block, c, lane) - unit[c] * loading)
-    for c in range(first, last):
-        block[c, place] = 0.0
+    direction[_INVERSE] = 1.0 / std if std > 0.0 else 0.0
+    direction[_FIRST] = first
+    direction[_STOP] = stop
+    _project(block, source, place // WIDTH * WIDTH, direction)
+    block[source, place] = std
     return std
+
+
+@inlined
+def _project_others(block: Floats, directions: Floats, first: int, stop: int, strip: int, n_done: int) -> None:
+    """Give some sources, which one strip has, to the other strips."""
+    for lane in range(0, block.shape[1], WIDTH):
+        for source in range(first, stop if lane != strip else first):
+            checkpoint()
+            if lane + WIDTH <= n_done:
+                store(block, source, lane, 0.0)
+            else:
+                _project(block, source, lane, directions[source])
+
+
+@inlined
+def _project(block: Floats, source: int, lane: int, direction: Floats) -> None:
+    """Move what a strip has along a direction from the remainder to a source."""
+    first = int(direction[_FIRST])
+    stop = int(direction[_STOP])
+    a = b = d = e = splat(0.0)  # four sums quarter the wait for the additions
+    for c in range(first, stop - 3, 4):
+        a += direction[np.uint64(c)] * load(block, c, lane)
+        b += direction[np.uint64(c + 1)] * load(block, c + 1, lane)
+        d += direction[np.uint64(c + 2)] * load(block, c + 2, lane)
+        e += direction[np.uint64(c + 3)] * load(block, c + 3, lane)
+    for c in range(stop - (stop - first) % 4, stop):
+        a += direction[np.uint64(c)] * load(block, c, lane)
+    loading = ((a + b) + (d + e)) * direction[_INVERSE]
+    store(block, source, lane, loading)
+    loading *= direction[_INVERSE]
+    for c in range(first, stop):
+        store(block, c, lane, load(block, c, lane) - direction[np.uint64(c)] * loading)
 
 
 @inlined

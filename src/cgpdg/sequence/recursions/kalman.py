@@ -78,11 +78,11 @@ class Estimates(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    """Two square matrices, a vector, a column of a block, and a row of products for each coordinate of e."""
+    """Two square matrices, a vector, room for `condition`, and a row of products for each coordinate of e."""
 
     squares: Floats
     vector: Floats
-    unit: Floats
+    directions: Floats
     products: Floats
 
 
@@ -98,7 +98,8 @@ def sweep(
     _, n_rows, width = ahead.blocks.shape
     start = state.copy()
     squares = np.zeros((2, n, n + -n % WIDTH))
-    scratch = _Scratch(squares, np.empty(width), np.empty(n_rows), np.zeros((n + 1, width))[:n])  # lanes run past it
+    products = np.zeros((n + 1, width))[:n]  # lanes run past the last row
+    scratch = _Scratch(squares, np.empty(width), np.empty((n_rows, n_rows)), products)
     for s in range(len(runs.lengths)):
         checkpoint()
         if s == 0 or (job >= SMOOTH and ahead.memo.counters[N_STEPS] + runs.lengths[s] > len(behind.links)):
@@ -141,7 +142,7 @@ def _forward(
     scores: Scores,
     scratch: _Scratch,
 ) -> bool:
-    squares, vector, unit, _ = scratch
+    squares, vector, directions, _ = scratch
     mean = state[0]
     table = ahead.memo.table
     node = 0
@@ -159,7 +160,7 @@ def _forward(
                 copy(first_root, squares[0])
             else:
                 next_root(system, ahead.blocks[slot], squares[0])
-            ahead.peaks[table[at, SLOT]] = condition(system, configuration, squares[0], runs, row, block, unit)
+            ahead.peaks[table[at, SLOT]] = condition(system, configuration, squares[0], runs, row, block, directions)
             next_root(system, block, squares[1])
             table[at, NEXT] = node_of(ahead.memo, squares[1], node, squares[0])
             if job >= SMOOTH:

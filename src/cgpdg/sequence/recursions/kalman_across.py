@@ -41,10 +41,10 @@ def write_maps(system: System, runs: Runs, row: int, block: Floats, maps: Maps) 
     n_observed = len(system.observed)
     first_cell = maps.ahead.shape[1] - n_observed
     root = np.zeros((n, n))
-    unit = np.empty(len(block))
+    directions = np.empty((len(block), len(block)))
     for t in range(len(maps.peaks)):
         configuration = first_configuration(system, t)
-        maps.peaks[t] = condition(system, configuration, root, runs, row + t, block, unit)
+        maps.peaks[t] = condition(system, configuration, root, runs, row + t, block, directions)
         next_root(system, block, root)
         for c in range(maps.behind.shape[1]):
             for i in range(system.size + n):

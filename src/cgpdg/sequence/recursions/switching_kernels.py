@@ -198,7 +198,7 @@ def _advance(
     totals = np.empty((len(codes), 2))
     states = np.empty((len(codes), 1 + n, n))
     vector = np.empty(block.shape[1])
-    unit = np.empty(len(block))
+    directions = np.empty((len(block), len(block)))
     count = 0
     for b in range(len(codes)):
         checkpoint()
@@ -206,7 +206,7 @@ def _advance(
         for a in range(len(axes)):
             configuration += codes[b, a] * axes[a, STRIDE]
         before = now.states[sources[b]]
-        peak = condition(system, configuration, before[1:], runs, row, block, unit)
+        peak = condition(system, configuration, before[1:], runs, row, block, directions)
         log_density, matches = move(system, configuration, block, before[0], runs, row, t, vector)
         if not log_density > -math.inf:
             continue

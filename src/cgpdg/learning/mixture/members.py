@@ -23,7 +23,7 @@ from cgpdg.learning.mixture.shapes import Shape
 SAMPLE_ROWS = 1 << 15
 _BATCH_ROWS = 2048
 _SMALL_BATCH_ROWS = 512
-_LEAST_STEPS = 9  # of EM, on a table of few batches
+_LEAST_STEPS = 8  # of EM, on a table of few batches
 _PLAIN_STEPS = 18  # a lone Gaussian cannot overfit, and is slow to see a line through gaps
 _EPOCHS = 4
 _CAUTIOUS_STEPS = 2

@@ -35,7 +35,7 @@ _MOST_CLASHES = 0.15  # between rows of one group, beside those between rows of 
 _CLEAR_CLASHES = 15  # between rows of two groups
 _MOST_EXPLAINED = 0.7  # of the variance of a nesting's numbers
 _RIDGE = 0.05
-_EXCEPTION = 1e-3  # the chance of another state than the group's
+_TRACE = 1e-8  # of probability, so that no row is impossible
 # A cell's probability is read from the density at its centre. A Gaussian that lies wholly in the cell, and so always
 # gives the group's value, has the density of a probability of 1 there if it stands this share of the cell aside.
 _STDS_A_CELL = 12
@@ -51,6 +51,8 @@ class Nesting:
     values: Coded
     widths: Mapping[str, Floats]
     """For each Gaussian and group, that of the cell in which the group's value is seen. With no rounding it is 0."""
+    clashes: Mapping[str, float]
+    """For each category, the share of the rows that lack their group's value."""
     shares: Floats
     covered: float
     """The chance that a new row is in one of these groups."""
@@ -80,10 +82,13 @@ def find_nestings(
         columns = [name for name in settled if free.issuperset(inner[name])]
         inside = np.isin(names, columns)
         is_number = np.isin(names, list(numbers))
-        if key in columns and len(columns) > 1 and _stand_apart(table[inside & is_number], table[~inside & is_number]):
-            modes = {name: _modes(table[names.index(name)], labels) for name in columns}
-            shares = np.bincount(labels[labels >= 0], weights[labels >= 0])
-            nestings.append(_nesting(variables, modes, learned, shares / shares.sum(), covered))
+        if (
+            key in columns
+            and len(columns) > 1
+            and _stand_apart(table[inside & is_number], table[~inside & is_number], len(columns))
+        ):
+            own = dict(zip(columns, table[inside], strict=True))
+            nestings.append(_nesting(variables, own, learned, labels, weights, covered))
     return nestings
 
 
@@ -121,15 +126,18 @@ def _settled(table: Floats, labels: Ints) -> list[int]:
     return [int(j) for j in columns[between[is_settled] >= _CLEAR_CLASHES]]
 
 
-def _stand_apart(inside: Floats, outside: Floats) -> bool:
-    """Whether a nesting has numbers, and the others foretell them so poorly that no regression on them is missed."""
+def _stand_apart(inside: Floats, outside: Floats, n_columns: int) -> bool:
+    """Whether a nesting has numbers, and the others foretell them so poorly that no regression on them is missed.
+
+    A nesting whose `n_columns` are mostly categories has more to gain, and may lose more.
+    """
     if not len(inside) or not len(outside):
         return bool(len(inside))
     crossed = _correlations(outside, inside)
     closest = np.argsort(-np.abs(crossed).max(axis=1))[:WIDEST_BLOCK]
     among = _correlations(outside[closest], outside[closest]) + _RIDGE * np.eye(len(closest))
     explained = (crossed[closest] * np.linalg.lstsq(among, crossed[closest])[0]).sum(axis=0)
-    return bool(explained.mean() < _MOST_EXPLAINED)
+    return bool(explained.sum() < _MOST_EXPLAINED * max(len(inside), n_columns / 2))
 
 
 def _correlations(first: Floats, second: Floats) -> Floats:
@@ -152,27 +160,32 @@ def _modes(cells: Floats, labels: Ints) -> Floats:
 
 def _nesting(
     variables: Mapping[str, Variable],
-    modes: Mapping[str, Floats],
+    columns: Mapping[str, Floats],
     learned: Collection[str],
-    shares: Floats,
+    labels: Ints,
+    weights: Floats,
     covered: float,
 ) -> Nesting:
     """With the groups' values coded inward."""
+    shares = np.bincount(labels[labels >= 0], weights[labels >= 0])
     cells: dict[str, Floats] = {}
     widths = {}
-    for name, own in modes.items():
+    clashes = {}
+    for name, column in columns.items():
+        own = _modes(column, labels)
         if isinstance(variable := variables[name], Continuous):
             cells[flag_name(name)], cells[name], log_slopes = inner_cells(variable, own)
             is_heap = np.isin(own, variable.coding.points if variable.coding else ())
             widths[name] = np.where(is_heap, 1.0, variable.step) * np.exp(log_slopes)
         else:
             cells[name] = np.nan_to_num(own, nan=-1)
+            clashes[name] = float(np.mean(np.abs(column - own[labels])[labels >= 0] > 0))
     names = [name for name in cells if name in learned]
     values = Coded.blank(len(shares), {name: variables[name] for name in widths})
     values = values.widened([name for name in names if name not in widths])
     for name in names:
         values.column(name)[:] = cells[name]
-    return Nesting(names, values, widths, shares, covered)
+    return Nesting(names, values, widths, clashes, shares / shares.sum(), covered)
 
 
 def share_in_groups(nestings: Sequence[Nesting]) -> float:
@@ -193,7 +206,7 @@ def with_groups(
         is_moved |= is_leaf
         place = parts[int(is_leaf.argmax())].parent
         posteriors = _posteriors(tree, names[parts[place].variables[0]], nesting.values)
-        joint = (posteriors + _EXCEPTION / len(posteriors)) * nesting.shares
+        joint = (posteriors + _TRACE) * nesting.shares
         group = len(parts) + len(added)
         entry = by_state(parts[place].n_nodes, len(joint))
         added.append(Layer(len(variables), place, entry, joint / joint.sum(axis=1, keepdims=True)))
@@ -203,7 +216,7 @@ def with_groups(
             moved = replace(leaf, parent=group, entry=by_state(*joint.shape))
             cells = nesting.values.column(names[j])
             if isinstance(moved, Layer):
-                added.append(_states_by_group(moved, cells, posteriors))
+                added.append(_states_by_group(moved, cells, nesting.clashes.get(names[j], 0.0), posteriors))
             else:
                 widths = nesting.widths[names[j]]
                 stds = np.where(widths > 0, widths / _STDS_A_CELL, math.sqrt(tree.smoother.overview.floors[j]))
@@ -219,11 +232,13 @@ def _posteriors(tree: HiddenTree, hidden: str, rows: Coded) -> Floats:
     return Solver([tree.runner()]).answers(rows, layout)[layout.rows[hidden]]
 
 
-def _states_by_group(leaf: Layer, states: Ints, posteriors: Floats) -> Layer:
+def _states_by_group(leaf: Layer, states: Ints, clashes: float, posteriors: Floats) -> Layer:
     """A group whose state is not known has what its hidden states expect."""
     expected = posteriors.T @ leaf.probabilities
     is_known: Bools = states[:, None] >= 0
-    table = np.where(is_known, (states[:, None] == np.arange(expected.shape[1])) + _EXCEPTION * expected, expected)
+    table = np.where(
+        is_known, (states[:, None] == np.arange(expected.shape[1])) + (clashes + _TRACE) * expected, expected
+    )
     return replace(leaf, probabilities=table / table.sum(axis=1, keepdims=True))
 
 

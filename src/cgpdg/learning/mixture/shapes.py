@@ -15,7 +15,8 @@ _ROWS_A_FACTORED_CLASS = 8
 
 # Averaging members takes away noise, of which a longer table has less.
 _FEWEST_MEMBERS = 8
-_MOST_MEMBERS = ((_SMALL_TABLE, 20), (100_000, 12), (math.inf, _FEWEST_MEMBERS))  # below so many rows
+_MOST_MEMBERS = 12
+_LONG_TABLE = 100_000  # rows, from which there are only the fewest
 
 # Work is counted in the engine's edges, never timed, so that every machine learns the same model.
 _WORK_A_PART = 250_000  # to lay out and update one layer or block
@@ -84,7 +85,7 @@ def affordable_members(variables: Mapping[str, Variable], n_rows: int, shares: M
         a_row = shape.size * (_work_a_state(variables, shape.merged) + (places - 1) * shape.size)
         work += share * (n_rows * a_row + _WORK_A_PART * (places + len(variables)))
     budget = len(variables) * (_BUDGET_A_COLUMN + _BUDGET_A_CELL * n_rows)
-    most = next(members for rows, members in _MOST_MEMBERS if n_rows < rows)
+    most = _MOST_MEMBERS if n_rows < _LONG_TABLE else _FEWEST_MEMBERS
     return round(min(max(budget / work, _FEWEST_MEMBERS), most))
 
 

@@ -10,7 +10,7 @@ from cgpdg.core.arguments import whole_number
 from cgpdg.core.arrays import Array, Floats
 from cgpdg.core.errors import DataError
 from cgpdg.core.extras import require
-from cgpdg.core.variables import Continuous, Discrete, Variable
+from cgpdg.core.variables import Continuous, Discrete
 from cgpdg.inference.model import Model
 from cgpdg.learning.data.columns import Types, describe_columns
 from cgpdg.learning.data.source import open_source
@@ -86,13 +86,20 @@ class _TableLearner(base.BaseEstimator):  # type: ignore[misc]
 
 
 class _Supervised(_TableLearner):
-    def _fit(self, frame: pd.DataFrame, y: Array, variable: Variable, sample_weight: Any) -> Self:
-        validation.check_consistent_length(frame, y)
+    def _fit(self, frame: pd.DataFrame, y: Array, labels: Discrete | None, sample_weight: Any) -> Self:
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        validation.check_consistent_length(frame, y, weights)
+        # A row of no weight must not shape a column's kind, states or bounds.
+        if weights is not None and weights.ndim == 1 and (kept := weights != 0).any():
+            frame = frame.iloc[kept]
+            y = y[kept]
+            weights = weights[kept]
+        variable = labels or describe_columns({"y": y}, {"y": "continuous"}).variables["y"]
         self.target_ = "target"
         while any(str(name).strip().casefold() == self.target_ for name in frame):
             self.target_ += "_"
         types = self._types(frame) | {self.target_: variable}
-        return self._learn(frame.assign(**{self.target_: y}), types, targets=[self.target_], weights=sample_weight)
+        return self._learn(frame.assign(**{self.target_: y}), types, targets=[self.target_], weights=weights)
 
     def _target(self, y: Any, dtype: Any) -> Array:
         if y is None:
@@ -129,9 +136,7 @@ class Regressor(base.RegressorMixin, _Supervised):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn to predict the target from any of the features. A weight is how many rows a row stands for."""
         frame = self._frame(X, fitting=True)
-        values = self._target(y, np.float64)
-        variable = describe_columns({"y": values}, {"y": "continuous"}).variables["y"]
-        return self._fit(frame, values, variable, sample_weight)
+        return self._fit(frame, self._target(y, np.float64), None, sample_weight)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Each row's posterior mean, and on request its standard deviation too."""

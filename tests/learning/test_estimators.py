@@ -21,7 +21,8 @@ def penguins():
     "estimator", [Classifier(members=1), Regressor(members=1), Imputer(members=1), Clusterer(2, restarts=1)], ids=repr
 )
 def test_scikit_learns_own_checks(estimator):
-    # As in scikit-learn's own stochastic estimators, a weight of 2 and a repeated row give other random batches.
+    # As in scikit-learn's forests and boosting, a weight of 2 and a repeated row give other random folds and batches.
+    # test_targets.py checks what does hold of weights.
     inexact = {"check_sample_weight_equivalence_on_dense_data": "equal only in distribution"}
     results = checks.check_estimator(estimator, on_fail=None, expected_failed_checks=inexact)
     assert len(results) > 30

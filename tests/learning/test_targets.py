@@ -76,6 +76,46 @@ def test_a_nearly_exact_line_is_kept_and_extended():
     assert Regressor().fit(x, y).predict([[0, 0, 0], [4, -4, 4]]) == pytest.approx([0, 24], abs=0.1)
 
 
+def jagged(n, seed):
+    """Forty prices, each with its own effect, which no smooth curve follows."""
+    effects = np.random.default_rng(9).normal(size=40)
+    rng = np.random.default_rng(seed)
+    which = rng.integers(40, size=n)
+    x, noise = rng.normal(size=(2, n))
+    rows = pd.DataFrame({"price": 1 + 0.37 * which**1.5, "x": x, "sold": effects[which] + x + 0.3 * noise})
+    return rows.round(2).assign(good=rows["sold"] > 0)
+
+
+def test_a_number_with_a_jagged_effect_is_followed_and_still_described(tmp_path):
+    rows = jagged(1500, 0).drop(columns="good")
+    fresh = jagged(1000, 1)
+    cgpdg.save(cgpdg.learn(rows, targets=["sold"]), tmp_path / "model.json")
+    model = cgpdg.load(tmp_path / "model.json")
+    assert np.std(model.predict(fresh[["price", "x"]], ["sold"])["sold"].mean - fresh["sold"]) < 0.4
+    assert np.std(model.predict(fresh[["x"]], ["sold"])["sold"].mean - fresh["sold"]) < 1.2
+    assert model.query()["price"].mean == pytest.approx(rows["price"].mean(), rel=0.03)
+    assert model.sample(4000, seed=0)["price"].std() == pytest.approx(rows["price"].std(), rel=0.05)
+    assert model.log_prob({"price": np.linspace(2, 87, 200)}).min() > -10  # between the prices
+
+
+def test_a_number_far_from_all_bins_counts_as_the_nearer_end():
+    rng = np.random.default_rng(0)
+    effects = rng.normal(size=30)
+    effects[[0, -1]] = -3, 3
+    which = rng.integers(30, size=1000)
+    regressor = Regressor(types={0: "gaussian"}).fit(
+        1.01 ** which[:, None] ** 1.5, effects[which] + rng.normal(0, 0.1, 1000)
+    )
+    assert regressor.predict([[-3], [9]]) == pytest.approx([-3, 3], abs=0.5)
+
+
+def test_a_jagged_label_and_a_smooth_one():
+    rows = jagged(1500, 0)
+    fresh = jagged(1000, 1)
+    assert Classifier().fit(rows[["price", "x"]], rows["good"]).score(fresh[["price", "x"]], fresh["good"]) > 0.9
+    assert len(learned("linear").members[0].hidden) == 1  # no bins
+
+
 def test_quantiles_cover():
     rows = table(1000, 0)
     regressor = Regressor().fit(rows[FEATURES], rows["linear"])
@@ -93,6 +133,27 @@ def test_weights_count_as_rows():
     both = pd.concat([rows, wrong])
     regressor = Regressor().fit(both[FEATURES], both["linear"], sample_weight=np.repeat([1, 0], 600))
     assert regressor.score(FRESH[FEATURES], FRESH["linear"]) > 0.93
+
+
+@pytest.mark.parametrize("estimator", [Classifier, Regressor])
+def test_a_row_of_no_weight_is_absent_and_a_heavier_one_is_as_its_copies(estimator):
+    rows = table(600, 0)
+    y = rows["logistic" if estimator is Classifier else "linear"]
+    weights = np.random.default_rng(0).integers(3, size=600) * np.where(y > 0, 2, 1)
+
+    def predicted(x, y, weights=None):
+        fitted = estimator(members=1).fit(x[FEATURES], y, weights)
+        return (
+            fitted.predict_proba(FRESH[FEATURES])[:, 1] if estimator is Classifier else fitted.predict(FRESH[FEATURES])
+        )
+
+    kept = weights > 0
+    found = predicted(rows.assign(b=rows["b"].where(kept, 1e6), group=rows["group"].where(kept, "s")), y, weights)
+    assert np.array_equal(found, predicted(rows[kept], y[kept], weights[kept]))
+    copies = rows.index.repeat(weights)
+    repeated = predicted(rows.loc[copies], y[copies])
+    assert np.abs(found - repeated).mean() < 0.15 * found.std()
+    assert found.mean() == pytest.approx(repeated.mean(), abs=0.05 * found.std())
 
 
 def test_rows_without_the_target_and_tiny_tables():
@@ -125,7 +186,7 @@ def test_gradients_match_finite_differences():
     rows = table(40, 0)[FEATURES].mask(rng.random((40, 3)) < 0.3)
     variables = {"a": cgpdg.Continuous(), "b": cgpdg.Continuous(), "group": cgpdg.Discrete(list("pqr"))}
     source = open_source(rows, variables)
-    features = FeatureMatrix(variables, source.chunks[0], Profile.of(source))
+    features = FeatureMatrix(variables, source.chunks[0], Profile.of(source), {})
     batch = features.batch(np.arange(40))
     heights = {gates.BIAS: 1, gates.LOGITS: 3, gates.STATE_TILTS: 3}
     heights |= dict.fromkeys([gates.MEANS, gates.LOG_STDS, gates.NUMBER_TILTS], 2)

@@ -75,7 +75,7 @@ def learn(
     training = prepare(rows, types, weights, for_mixture=True, targets=labels)
     tell = progress or (lambda _: None)
     if training.targets:
-        return training.mixture(learn_targets(training.source, training.targets, rng, members, deadline, tell))
+        return training.mixture(learn_targets(training, rng, members, deadline, tell))
     return training.mixture(_learn(training, rng, members, deadline, tell))
 
 

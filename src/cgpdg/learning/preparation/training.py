@@ -144,8 +144,8 @@ def _with_codings(
     summed = {*sums, *(term for total in sums.values() for term in total.terms)}
     linear = set(summed)
     piled = summed - sums.keys() if for_mixture else set()  # its members follow each term's flag to the total
-    if any(isinstance(variables[name], Continuous) for name in targets):
-        linear |= free.keys()  # a number is predicted in its own units, where scales would bend its regressions
+    if targets:
+        linear |= free.keys()  # scales would bend the linear models that training starts from
         piled = set()
     least_gain = FOR_MIXTURES if for_mixture else FOR_ONE_GAUSSIAN
     codings = choose_codings(free, sample, least_gain, linear, split=for_mixture, piled=piled)

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from cgpdg.core.arrays import Array, starts
 from cgpdg.learning.mixture.predictive.features import REAL
@@ -27,10 +28,11 @@ class Term(NamedTuple):
 
 
 class Parameter(NamedTuple):
-    """A fixed `base[row, member, component]`, plus some terms."""
+    """A fixed `base[row, member, component]`, plus some terms. These reach the rows through any `basis[row, shape]`."""
 
     base: Array
     terms: list[Term]
+    basis: csr_array | None = None
 
 
 class Adam:
@@ -38,13 +40,16 @@ class Adam:
 
     def __init__(self, parameters: Mapping[Hashable, Parameter], n_rows: float) -> None:
         """The objective is a mean over `n_rows` rows."""
-        self._bases = {name: np.ascontiguousarray(base, REAL) for name, (base, _) in parameters.items()}
+        self._bases = {name: np.ascontiguousarray(own.base, REAL) for name, own in parameters.items()}
+        self._shapes = {
+            name: (own.basis, own.basis.T.tocsr()) for name, own in parameters.items() if own.basis is not None
+        }
         self._designs: Values = {}
         entries = []
-        for name, (base, terms) in parameters.items():
-            if moving := [term for term in terms if term.rate]:
+        for name, own in parameters.items():
+            if moving := [term for term in own.terms if term.rate]:
                 self._designs[name] = np.vstack([term.design for term in moving]).astype(REAL)
-                entries.append(np.concatenate([_spelled_out(term, base) for term in moving], axis=-1).reshape(3, -1))
+                entries.append(np.concatenate([_spelled_out(term, own) for term in moving], axis=-1).reshape(3, -1))
         bounds = starts(entry.shape[1] for entry in entries).tolist()
         self._places = dict(zip(self._designs, map(slice, bounds, bounds[1:]), strict=True))
         self.latest, self._rates, self._penalties = np.hstack(entries)
@@ -57,7 +62,10 @@ class Adam:
         """The parameters under `latest` or `average`."""
         values = dict(self._bases)
         for name, design in self._designs.items():
-            moves = coefficients[self._places[name]].reshape(-1, len(design)) @ design
+            own = coefficients[self._places[name]]
+            if name in self._shapes:
+                own = _times(self._shapes[name][0], own)
+            moves = own.reshape(-1, len(design)) @ design
             values[name] = values[name] + moves.reshape(values[name].shape)
         return values
 
@@ -65,7 +73,10 @@ class Adam:
         """Climb, from the gradients at `latest`."""
         gradient = -self._penalties * self.latest
         for name, design in self._designs.items():
-            gradient[self._places[name]] += (gradients[name].reshape(-1, design.shape[1]) @ design.T).ravel()
+            own = gradients[name].reshape(-1, design.shape[1]) @ design.T
+            if name in self._shapes:
+                own = _times(self._shapes[name][1], own)
+            gradient[self._places[name]] += own.ravel()
         self._n_steps += 1
         self._mean += (1 - _MOMENTUM) * (gradient - self._mean)
         self._square += (1 - _MEMORY) * (np.square(gradient) - self._square)
@@ -74,9 +85,15 @@ class Adam:
         self.average += max(_AVERAGING, 2 / (self._n_steps + 1)) * (self.latest - self.average)
 
 
-def _spelled_out(term: Term, base: Array) -> Array:
+def _times(matrix: csr_array, entries: Array) -> Array:
+    product: Array = matrix @ entries.reshape(matrix.shape[1], -1)
+    return product
+
+
+def _spelled_out(term: Term, parameter: Parameter) -> Array:
     """The start, the rate and the penalty of each of a term's coefficients."""
-    entries = np.empty((3, *base.shape[:2], len(term.design)), REAL)
+    base, _, basis = parameter
+    entries = np.empty((3, len(base) if basis is None else basis.shape[1], base.shape[1], len(term.design)), REAL)
     entries[0] = term.start
     entries[1] = term.rate
     entries[2] = term.penalty

@@ -1,22 +1,33 @@
 """The columns that are not targets, as a dense matrix in which a latent class's log density is linear."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import block_diag, csr_array, hstack
 
 from cgpdg.core.arrays import Array, Floats, Ints, starts
+from cgpdg.core.coding import flag_name
 from cgpdg.core.variables import Continuous, Discrete, Variable
 from cgpdg.distributions.gaussian_algebra import variance_floor
-from cgpdg.learning.data.profile import Profile
+from cgpdg.learning.data.profile import Profile, frequencies
 from cgpdg.learning.data.source import Chunk
+from cgpdg.learning.mixture.predictive.bins import Bins
 
 REAL = np.float32
 """Gradients are noisier than its rounding, and it is twice as quick."""
 
 _THINNED = 0.4  # the share of training rows that lose cells
 _OVERSHOOT = 1.15  # of the cube root of a row's chance of losing a cell: most lose a few, and an eighth lose all
+
+# The heights of shapes over a column's states, beside 1 for an indicator. A lower shape is held back more.
+_ORDER_HEIGHT = 0.7
+_FLAG_HEIGHT = 0.3  # in a linear model, where the number's own slope already reaches its atoms
+_RUN_HEIGHT = 0.7
+_CURVE_HEIGHT = 0.3
+_RUNS = (1, 4, 16)  # of bins that share a coefficient
+_FARTHEST = 4.0  # standard deviations, beyond which the curve is flat
 
 
 class Standardised(NamedTuple):
@@ -53,20 +64,40 @@ class FeatureBatch(NamedTuple):
 class FeatureMatrix:
     """A row's features are: for each continuous column 1, z and z², and for each discrete state an indicator."""
 
-    def __init__(self, variables: Mapping[str, Variable], chunk: Chunk, profile: Profile) -> None:
-        self.continuous = {name: v for name, v in variables.items() if isinstance(v, Continuous)}
+    def __init__(
+        self, variables: Mapping[str, Variable], chunk: Chunk, profile: Profile, bins: Mapping[str, Bins]
+    ) -> None:
+        """A number that has `bins` counts as a discrete column, before the others."""
+        coded = chunk[0]
+        weights = chunk[1][: coded.n_rows]
+        numbers = {name: v for name, v in variables.items() if isinstance(v, Continuous)}
+        self.bins = bins
+        self.continuous = {name: v for name, v in numbers.items() if name not in self.bins}
         self.discrete = {name: v for name, v in variables.items() if isinstance(v, Discrete)}
         self.standardised = Standardised.of(self.continuous, chunk, profile)
-        self.bounds = starts(len(variable.states) for variable in self.discrete.values())
+        self.binned = Standardised.of({name: numbers[name] for name in self.bins}, chunk, profile)
+        codes = [own.codes(cells) for own, cells in zip(bins.values(), self.binned.cells, strict=True)]
+        margins = [frequencies(np.bincount(own + 1, weights)[1:].astype(np.float64)) for own in codes]
+        trends = [own.means[:, None] for own in bins.values()]
+        details = [_details(own.means) for own in bins.values()]
+        for name, variable in self.discrete.items():
+            codes.append(coded.column(name))
+            margins.append(profile.frequencies(name))
+            trends.append(_trends(variable, margins[-1]))
+            details.append(np.empty((len(variable.states), 0)))
+        self.bounds = starts(map(len, margins))
         """Where each discrete column's states begin, and then their number."""
-        margins = [profile.frequencies(name) for name in self.discrete]
         self.frequencies = np.concatenate([np.empty(0), *margins]).astype(REAL)
+        self.trends = _stacked(trends)
+        """As `[state, shape]`: the functions of the states that a linear model takes."""
+        self.basis = hstack([self.trends, _stacked(details)], "csr")
+        """Those, and then the finer ones that training adds."""
         n_states = len(self.frequencies)
         self._owners = np.arange(len(margins)).repeat(np.diff(self.bounds))
         self._adder = csr_array((np.ones(n_states, REAL), np.arange(n_states), self.bounds), (len(margins), n_states))
-        codes = chunk[0].codes[[chunk[0].discrete[name] for name in self.discrete], : chunk[0].n_rows]
+        stacked = np.array(codes, np.int32).reshape(len(codes), coded.n_rows)
         # A gap points at a spare feature, past the last.
-        self._states = np.where(codes >= 0, codes + self.bounds[:-1, None].astype(np.int32), n_states)
+        self._states = np.where(stacked >= 0, stacked + self.bounds[:-1, None].astype(np.int32), n_states)
 
     def batch(self, rows: Ints, rng: np.random.Generator | None = None) -> FeatureBatch:
         """Those rows' features. With a generator some rows lose cells, so that any subset can predict."""
@@ -92,16 +123,57 @@ class FeatureMatrix:
         return by_feature[:n], by_feature[n : 2 * n], by_feature[2 * n : 3 * n], by_feature[3 * n :]
 
     def centred(self, rows: Ints) -> Array:
-        """z and the indicators, less their means, with a gap at the mean. A linear model takes these."""
+        """z and the indicators, less their means, with a gap at the mean."""
         batch = self.batch(rows)
         is_seen = self.to_states(self.by_column(batch.indicators))
         return np.vstack([batch.numbers, batch.indicators - is_seen * self.frequencies[:, None]])
 
+    def linear_basis(self, columns: Mapping[str, Variable]) -> csr_array:
+        """What a linear model takes, as `[z or state, term]`: each number, and then the trends.
+
+        At one of the `columns`' atoms z is unseen, so there the number's term goes to the state of its flag.
+        """
+        n_numbers = len(self.continuous)
+        numbers = np.eye(n_numbers + len(self.frequencies), n_numbers)
+        heights = np.ones(len(self.frequencies))
+        ends = dict(zip([*self.bins, *self.discrete], self.bounds[1:], strict=True))
+        for j, name in enumerate(self.continuous):
+            if isinstance(column := columns[name], Continuous) and column.coding and (end := ends.get(flag_name(name))):
+                states = np.arange(end - len(column.coding.atoms), end)
+                places = (np.array(column.coding.atoms) - self.standardised.centres[j]) / self.standardised.scales[j]
+                shares = self.frequencies[states]
+                numbers[n_numbers + states, j] = places
+                numbers[:, j] /= np.sqrt(1 + shares @ (places**2 - 1) - (shares @ places) ** 2)
+                heights[end - column.coding.n_parts : end] = _FLAG_HEIGHT
+        trends = block_diag([csr_array((n_numbers, 0)), self.trends * heights[:, None]])
+        return csr_array(hstack([csr_array(numbers), trends])).astype(REAL)
+
     def by_column(self, by_state: Array) -> Array:
         """The sum over each discrete column's states, which are the first axis."""
-        sums: Array = self._adder @ by_state.reshape(len(by_state), np.prod(by_state.shape[1:]))
+        sums: Array = self._adder @ by_state.reshape(len(by_state), math.prod(by_state.shape[1:]))
         return sums.reshape(len(sums), *by_state.shape[1:])
 
     def to_states(self, by_column: Array) -> Array:
         """Each column's entry, for each of its states."""
         return by_column.take(self._owners, axis=0)
+
+
+def _trends(variable: Discrete, shares: Floats) -> Floats:
+    """An indicator of each state, and where the states are numbers, their standardised rank."""
+    indicators = np.eye(len(shares))
+    if len(shares) < 3 or any(isinstance(state, str) for state in variable.states):
+        return indicators
+    ranks = np.argsort(variable.states).argsort().astype(np.float64)
+    ranks -= shares @ ranks
+    return np.column_stack([indicators, _ORDER_HEIGHT * ranks / np.sqrt(shares @ ranks**2)])
+
+
+def _details(means: Floats) -> Floats:
+    """For bins: a parabola, and an indicator of each run of neighbours."""
+    runs = [np.arange(len(means)) // length for length in _RUNS]
+    curve = np.square(means.clip(-_FARTHEST, _FARTHEST)) - 1
+    return np.column_stack([_CURVE_HEIGHT * curve, *(_RUN_HEIGHT * np.eye(run[-1] + 1)[run] for run in runs)])
+
+
+def _stacked(blocks: list[Floats]) -> csr_array:
+    return csr_array(block_diag(list(map(csr_array, [np.empty((0, 0)), *blocks])), dtype=REAL))

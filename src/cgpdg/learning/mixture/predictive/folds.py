@@ -1,14 +1,34 @@
 """Which rows each member trains on, and which it is checked on."""
 
 import numpy as np
+import pandas as pd
 
 from cgpdg.core.arrays import Bools, Floats, Ints
+from cgpdg.learning.data.source import Chunk, subset
 from cgpdg.learning.mixture.predictive.features import REAL
 
 _MOST_CHECKED = 6000  # rows, which tell two stages of training apart well enough
 _HEAVY = 0.02  # of the whole weight. Such a row stands for many, and is split among all folds
 _MOST_UNLABELLED = 0.25  # of a batch
 _MOST_COPIES = 10  # that a row counts for against the penalties
+_NEARLY_UNIQUE = 0.8  # distinct values, for each distinct row
+
+
+def without_copies(sample: Chunk) -> Chunk:
+    """Copies of a row as one heavier row, since held out apart they would reward learning it by heart.
+
+    Rows also agree by chance. They count as copies only if some number hardly ever recurs in any other way.
+    """
+    coded, weights = sample
+    numbers = coded.values[:, : coded.n_rows]
+    cells = pd.DataFrame(np.vstack([numbers, coded.codes[:, : coded.n_rows]]).T)
+    _, firsts, owners = np.unique(
+        pd.util.hash_pandas_object(cells, index=False), return_index=True, return_inverse=True
+    )
+    if len(firsts) == coded.n_rows or all(len(np.unique(own)) < _NEARLY_UNIQUE * len(firsts) for own in numbers):
+        return sample
+    totals = np.bincount(owners, weights[: coded.n_rows]).astype(np.float64)
+    return subset((coded, totals[owners]), np.sort(firsts))
 
 
 class Folds:

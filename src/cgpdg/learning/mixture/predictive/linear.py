@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import svd
 from scipy.optimize import minimize
 
 from cgpdg.core.arrays import Array, Floats
@@ -11,7 +10,9 @@ from cgpdg.core.arrays import Array, Floats
 Loss = Callable[[Floats], tuple[Floats, Floats, float]]
 """From `scores[member, output, row]`: each member's loss in each row, its derivatives, and its typical curvature."""
 
-_PENALTIES = 10 ** np.arange(3, -2.6, -0.5)
+_PENALTIES = 10 ** np.arange(4, -2.6, -0.5)
+_TOLERANCE = 0.05  # by which the held-out loss may rise, and yet fall again
+_SETTLED = 1e-4  # a smaller change in that loss, when the penalty no longer binds
 _FREE = 0.01  # the penalty on an intercept, which keeps that of an absent class finite
 _ITERATIONS = 12  # for each penalty: the start is the last one's solution, and the directions are whitened
 
@@ -24,31 +25,49 @@ def fit_linear(
     `first` has the intercepts to start from. `trained` and `held` are weights, by member and row. The penalty falls
     until the held-out loss rises, or until independent features would give a score a variance over `steepest`.
     """
-    axes, lengths, rotated = svd(design, full_matrices=False, check_finite=False)
-    rotated = np.vstack([np.ones(design.shape[1]), rotated * lengths[:, None]])
+    axes = _axes(design)
+    rotated = np.vstack([np.ones(design.shape[1]), axes.T @ design]).astype(design.dtype)
     squares = np.square(rotated) @ trained.mean(axis=0)
     best = np.zeros((len(trained), len(first), len(rotated)))
     best[..., 0] = first
+    weights = best
     least = np.inf
     variances = np.square(design).mean(axis=1)
-    curvature = loss(best @ rotated)[2]
+
+    def scores(weights: Floats) -> Array:
+        flat: Array = weights.reshape(-1, len(rotated)).astype(rotated.dtype) @ rotated
+        return flat.reshape(*weights.shape[:2], -1)
 
     def objective(flat: Floats, units: Floats, penalties: Floats) -> tuple[float, Floats]:
         weights = flat.reshape(best.shape) * units
-        losses, derivatives, _ = loss(weights @ rotated)
-        gradient = (derivatives * trained[:, None]) @ rotated.T + penalties * weights
+        losses, derivatives, _ = loss(scores(weights))
+        pulls = (derivatives * trained[:, None]).reshape(-1, rotated.shape[1]).astype(rotated.dtype)
+        gradient = (pulls @ rotated.T).reshape(best.shape) + penalties * weights
         return np.vdot(losses, trained) + np.vdot(penalties * weights, weights) / 2, (gradient * units).ravel()
 
+    curvature = loss(scores(best))[2]
     for penalty in _PENALTIES:
-        penalties = np.append(_FREE, np.full(len(lengths), penalty))
+        penalties = np.append(_FREE, np.full(len(rotated) - 1, penalty))
         units = 1 / np.sqrt(squares * curvature + penalties)
-        start = (best / units).ravel()
+        start = (weights / units).ravel()
         found = minimize(objective, start, (units, penalties), "L-BFGS-B", True, options={"maxiter": _ITERATIONS})
         weights = found.x.reshape(best.shape) * units
-        losses, _, curvature = loss(weights @ rotated)
+        losses, _, curvature = loss(scores(weights))
         steepness = (np.square(weights[-1, :, 1:] @ axes.T) @ variances).max()
-        if np.vdot(losses, held) > least or steepness > steepest:
+        held_loss = float(np.vdot(losses, held))
+        if held_loss > least * (1 + _TOLERANCE) or steepness > steepest:
             break
-        least = float(np.vdot(losses, held))
-        best = weights
+        is_settled = abs(held_loss - least) < _SETTLED * held_loss and penalty < curvature * np.median(squares)
+        if held_loss < least:
+            least = held_loss
+            best = weights
+        if is_settled:
+            break
     return best[..., 0], best[..., 1:] @ axes.T
+
+
+def _axes(design: Array) -> Array:
+    """Orthonormal columns that span the rows, along which those are uncorrelated."""
+    if len(design) > design.shape[1]:
+        return np.linalg.svd(design, full_matrices=False)[0]
+    return np.linalg.eigh(design @ design.T)[1]

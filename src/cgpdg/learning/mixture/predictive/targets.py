@@ -4,11 +4,13 @@ Each class starts at one *level* of the target, which is a state or a band of it
 each level's tilt, so training starts from that model.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import ndtr
 
 from cgpdg.core.arrays import Array, Bools, Floats, Ints
@@ -21,6 +23,11 @@ from cgpdg.learning.mixture.predictive.styles import Style
 _STRAY_LABELS = 0.03  # the share of a new class's rows whose state ignores its level
 _BAND_EDGES = ndtr(np.linspace(-1.8, 1.8, 7))  # as quantiles: the tails get bands too
 _LEAST_UNEXPLAINED = 0.05  # of the bands' variance, which keeps the tilts moderate
+_MOST_TILT = 30.0  # within what the gates can hold
+_BAND_MOVES = 5
+_LEAST_BAND_ROWS = 3
+_SCALINGS = 20
+_SCALED_ROWS = 2000
 _STEEPEST = 20.0  # a steeper tilt pushes the classes far from the rows, and spoils every other answer
 _FIRST_STD = 0.6  # of the linear model's. The bands hold the rest of its error
 _LEAST_STD = 0.01  # of the same
@@ -37,12 +44,19 @@ _STD_PENALTY = 2.0
 
 
 class LinearRows(NamedTuple):
-    """The rows that linear models are fitted to: their centred features, and their weights by member."""
+    """The rows that linear models are fitted to: their terms, and their weights by member."""
 
     rows: Ints
+    basis: csr_array
+    """As `[feature, term]`."""
     design: Array
     trained: Array
     held: Array
+
+    def by_feature(self, slopes: Floats) -> Floats:
+        """Slopes that have the terms last, with the features first."""
+        flat: Floats = self.basis @ slopes.reshape(math.prod(slopes.shape[:-1]), slopes.shape[-1]).T
+        return flat.reshape(len(flat), *slopes.shape[:-1])
 
 
 class ForwardPass(NamedTuple):
@@ -61,6 +75,8 @@ class Target(ABC):
     name: str
     warmth: float
     """The share of the linear model's tilts that a flexible member starts with."""
+    tilts_are_exact: bool
+    """Whether classes with those tilts answer just as the linear model does, so that training could only add noise."""
     is_seen: Bools
     levels: Ints
     """Each row's level, or -1."""
@@ -93,6 +109,7 @@ class LabelTarget(Target):
     """A discrete target."""
 
     warmth = 0.7
+    tilts_are_exact = True
 
     def __init__(self, name: str, states: Ints, frequencies: Floats, linear: LinearRows) -> None:
         self.name = name
@@ -113,7 +130,7 @@ class LabelTarget(Target):
         self.biases, slopes = fit_linear(
             linear.design, loss, self.log_priors, linear.trained * is_seen, linear.held * is_seen, _STEEPEST
         )
-        self.tilts = slopes.transpose(2, 0, 1)
+        self.tilts = linear.by_feature(slopes)
 
     def parameters(self, levels: Ints, style: Style) -> dict[Hashable, Parameter]:
         own = np.eye(len(self._frequencies))[:, levels]
@@ -157,6 +174,7 @@ class NumberTarget(Target):
     """A continuous target. Its `regressors` are among the continuous features; the others act through the tilts."""
 
     warmth = 0.0
+    tilts_are_exact = False
 
     def __init__(self, name: str, column: Standardised, regressors: Ints, numbers: Array, linear: LinearRows) -> None:
         """`numbers` has the regressors of every row."""
@@ -173,12 +191,13 @@ class NumberTarget(Target):
         def loss(scores: Floats) -> tuple[Floats, Floats, float]:
             return np.square(scores[:, 0] - truth) / 2, scores - truth, 1.0
 
-        slopes = fit_linear(linear.design, loss, np.zeros(1), trained, linear.held * is_seen)[1][:, 0]
-        self._slopes = slopes[:, regressors].T
-        slopes[:, regressors] = 0.0
-        rests = self._cells - self._slopes[:, -1] @ np.nan_to_num(numbers)
-        edges = np.unique(np.quantile(rests[self.is_seen], _BAND_EDGES))
-        bands = np.unique(np.searchsorted(edges, rests[self.is_seen]), return_inverse=True)[1]
+        by_term = fit_linear(linear.design, loss, np.zeros(1), trained, linear.held * is_seen)[1][:, 0]
+        slopes = linear.by_feature(by_term)
+        self._slopes = slopes[regressors]
+        slopes[regressors] = 0.0
+        regressed = self._slopes[:, -1] @ np.nan_to_num(numbers)
+        rests = self._cells - regressed
+        bands = _bands(rests[self.is_seen])
         self.levels = np.full(len(rests), -1)
         self.levels[self.is_seen] = bands
         counts = np.bincount(bands)
@@ -189,11 +208,19 @@ class NumberTarget(Target):
         self._error = self._spread**2
         self.codes = self._centres[None] / self._spread / 2
         # As in discriminant analysis: the other features' score is normal in each band, with one variance.
-        explained = float(np.mean(np.square(slopes[-1] @ linear.design)))
+        scores = (by_term[-1] @ linear.design - regressed[linear.rows])[is_seen]
+        explained = float(np.square(scores).sum() / max(len(scores), 1))
         unexplained = max(self._spread**2 - explained, _LEAST_UNEXPLAINED * self._spread**2)
-        self.tilts = slopes.T[..., None] * self._centres / unexplained
+        steepest = float(np.abs(slopes).max(initial=0) * np.abs(self._centres).max())
+        unexplained = max(unexplained, steepest / _MOST_TILT)
+        self.tilts = slopes[..., None] * self._centres / unexplained
         squares = np.square(self._centres) * min(explained / self._spread**2, 1.0)
-        self.biases = np.tile(self.log_priors - squares / unexplained / 2, (len(slopes), 1))
+        biases = self.log_priors - squares / unexplained / 2
+        # It is seldom quite normal, so the biases are then scaled until each band gets its share of the rows.
+        logits = scores[:_SCALED_ROWS, None] * self._centres / unexplained
+        for _ in range(_SCALINGS if len(scores) else 0):
+            biases += self.log_priors - np.log(softmax(logits + biases)[0].mean(axis=0))
+        self.biases = np.tile(biases, (len(by_term), 1))
         self._first_std = _FIRST_STD * unexplained**0.5
 
     def parameters(self, levels: Ints, style: Style) -> dict[Hashable, Parameter]:
@@ -276,3 +303,15 @@ class NumberTarget(Target):
         cells = np.vstack([forward.batch.numbers[self.regressors], 1 - forward.batch.seen[self.regressors]])
         means: Array = intercepts[..., None] + over_features(weights, cells)
         return means
+
+
+def _bands(cells: Floats) -> Ints:
+    """Each cell's band. The edges start at quantiles and move as in k-means, so that a far group gets its own."""
+    bands = np.unique(np.searchsorted(np.quantile(cells, _BAND_EDGES), cells), return_inverse=True)[1]
+    for _ in range(_BAND_MOVES):
+        centres = np.bincount(bands, cells) / np.bincount(bands)
+        moved = np.searchsorted((centres[1:] + centres[:-1]) / 2, cells)
+        if np.bincount(moved).min() < _LEAST_BAND_ROWS:
+            break
+        bands = moved
+    return bands

@@ -39,8 +39,8 @@ _EVENNESS = 0.1  # the penalty on the variance of the members' log evidence
 _MOST_EXCESS = 2.0  # nats, beyond which that penalty is linear
 _FIRST_SHIFT = 0.7  # of the way from the table's mean to a class's first row
 _SHARED_GATE_RATE = 0.02
-_OWN_PENALTY = 2.0
-_SHARED_PENALTY = 0.5
+_OWN_PENALTY = 0.6
+_SHARED_PENALTY = 0.2
 _BIAS_PENALTY = 0.1
 
 
@@ -66,11 +66,12 @@ class GradientTrainer:
     def train(self, style: Style, deadline: float) -> Trained:
         """Climb the conditional likelihood, and keep the parameters that did best on held-out rows."""
         folds = self._folds
-        growth = max(folds.n_rows / _SMALL_TABLE, 1.0)
+        growth = 1.0 if style.is_linear else max(folds.n_rows / _SMALL_TABLE, 1.0)
         n_steps = round(style.n_steps * growth**0.5)
         size = round(_BATCH_ROWS * growth**0.25)
         adam = Adam(self._parameters(style, growth), folds.n_rows)
-        checks = set(np.ceil(n_steps * _CHECKS).astype(int).tolist())
+        # Linear members cannot overfit: they train their clusters, which matter only to rows with gaps.
+        checks = {n_steps} if style.is_linear else set(np.ceil(n_steps * _CHECKS).astype(int).tolist())
         history: list[float] = []
         best = None
         for step in range(1, n_steps + 1):
@@ -131,21 +132,30 @@ class GradientTrainer:
         shared = common if style.is_linear else np.vstack([common, codes])
         shifts = _FIRST_SHIFT * features.centred(anchors.ravel()).reshape(len(tilts), *anchors.shape)
         everywhere = np.ones((1, n_members, size))
+        basis = features.basis if len(features.frequencies) else None
+        state_shifts = np.zeros((features.basis.shape[1], *anchors.shape))
+        state_shifts[: features.trends.shape[1]] = 2 * (
+            features.trends.T @ shifts[n_numbers:].reshape(-1, anchors.size)
+        ).reshape(-1, *anchors.shape)
 
         def gate(base: Array, softness: float, start: Array | float = 0.0) -> Parameter:
             own = Term(owners, style.gate_rate, _OWN_PENALTY * softness, start)
             return Parameter(base * everywhere, [own, Term(shared, _SHARED_GATE_RATE, _SHARED_PENALTY * softness)])
 
         offsets = [Term(owners, style.gate_rate, _BIAS_PENALTY), Term(codes, style.shared_rate, _BIAS_PENALTY)]
-        tilting = [Term(codes, style.shared_rate, style.stiffness)]
+        tilting = [
+            Term(target.codes[:, own], style.shared_rate, style.stiffness)
+            for target, own in at_levels
+            if not (style.is_linear and target.tilts_are_exact)
+        ]
         parameters: dict[Hashable, Parameter] = {
             BIAS: Parameter(biases, offsets),
             MEANS: gate(np.zeros((n_numbers, 1, 1)), 1.0, shifts[:n_numbers]),
             LOG_STDS: gate(np.zeros((n_numbers, 1, 1)), 1.0),
             # An indicator varies about half as much as a standardised number, so its logit moves further.
-            LOGITS: gate(np.log(features.frequencies)[:, None, None], 0.5, 2 * shifts[n_numbers:]),
+            LOGITS: gate(np.log(features.frequencies)[:, None, None], 0.5, state_shifts)._replace(basis=basis),
             NUMBER_TILTS: Parameter(tilts[:n_numbers], tilting),
-            STATE_TILTS: Parameter(tilts[n_numbers:], tilting),
+            STATE_TILTS: Parameter(tilts[n_numbers:], tilting, basis),
         }
         for target, own in at_levels:
             parameters |= target.parameters(own, style)

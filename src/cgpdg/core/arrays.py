@@ -28,7 +28,7 @@ def log_of(probabilities: Floats) -> Floats:
 
 def starts(sizes: Iterable[int]) -> NDArray[np.int64]:
     """Where each of several runs begins when they are laid end to end, and then the total."""
-    return np.cumsum([0, *sizes], dtype=np.int64)
+    return np.array([0, *sizes], np.int64).cumsum()
 
 
 def lengths(first: Array) -> Array:

@@ -41,7 +41,7 @@ def deviations(values: ArrayLike, place: str) -> Floats:
 
 def normalised(table: Floats, place: Place) -> Floats:
     """A table whose last axis sums to 1. `place` words the index of a row that is too far from it."""
-    sums = table.sum(axis=-1, keepdims=True)
+    sums = np.add.reduce(table, -1, keepdims=True)
     gaps = np.abs(sums - 1)
     widest = gaps.item(gaps.argmax())  # max() takes several times as long on a small table
     if widest > ROUNDING:

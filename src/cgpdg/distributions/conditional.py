@@ -147,8 +147,9 @@ def parents_of(name: str, distribution: Conditional, variables: Parents) -> dict
     if isinstance(distribution.parents, str | set) or not isinstance(distribution.parents, Iterable):
         raise ModelError(f"Variable {name!r}: the parents are {distribution.parents!r}. Give a list of names.")
     names = list(distribution.parents)
-    for parent in (parent for parent in names if not isinstance(parent, str) or parent not in variables):
-        raise ModelError(str(unknown(parent, "variable", variables, distribution.place_of(name, parent))))
+    for parent in names:
+        if not isinstance(parent, str) or parent not in variables:
+            raise ModelError(str(unknown(parent, "variable", variables, distribution.place_of(name, parent))))
     if len(set(names)) < len(names):
         raise ModelError(f"Variable {name!r} has the parents {listing(names)}. List each once.")
     return {parent: variables[parent] for parent in names}

@@ -53,7 +53,7 @@ def plain_table(block: str, keys: Sequence[Collection[str]], size: int) -> Float
         return None
     try:
         if keys:
-            by_key = dict([row.lstrip().split(")") for row in rows])
+            by_key = dict(map(str.split, map(str.lstrip, rows), itertools.repeat(")")))
             in_order = map(", ".join, itertools.product(["(" + key for key in keys[0]], *keys[1:]))
             rows = list(map(by_key.__getitem__, in_order))
         elif rows[0].lstrip().startswith("table "):
@@ -66,7 +66,7 @@ def plain_table(block: str, keys: Sequence[Collection[str]], size: int) -> Float
         if "_" in text or words[:: size + 1] != [";"] * len(distinct):  # Python would read 1_0 as 10
             return None
         del words[:: size + 1]
-        table = np.array(list(map(float, words)))
+        table = np.fromiter(map(float, words), float, len(words))
         if len(distinct) < len(rows):
             places = {row: i for i, row in enumerate(distinct)}
             table = table.reshape(len(distinct), size).take(list(map(places.__getitem__, rows)), 0)

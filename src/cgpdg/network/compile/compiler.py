@@ -58,7 +58,7 @@ class Compiler:
         self.outlines = outlines(factors.regressions)
         states = [len(v.states) if isinstance(v, Discrete) else 0 for v in factors.variables.values()]
         self.states = np.array(states + [1] * len(self.outlines), np.int64)
-        self.first_state = np.append(0, self.states.cumsum())
+        self.first_state = starts(self.states.tolist())
         stand_ins = range(self.n_variables, len(self.states))
         scopes = [f.scope for f in factors.tables] + [
             (*o.scope, v) for o, v in zip(self.outlines, stand_ins, strict=True)
@@ -70,7 +70,7 @@ class Compiler:
             np.array([v for scope in scopes for v in scope], np.int64),
             np.array(strides + [0] * sum(len(o.scope) + 1 for o in self.outlines), np.int64),
             starts([table.size for table in tables] + [1] * len(self.outlines)),
-            np.concatenate([*(table.ravel() for table in tables), np.ones(len(self.outlines))]),
+            np.concatenate([*tables, np.ones(len(self.outlines))], axis=None),
         )
         self.children = np.array([f.child for f in factors.tables] + list(stand_ins), np.int64)
         self.owners = np.arange(len(scopes)).repeat(lengths(self.product.first_axis))
@@ -282,7 +282,8 @@ class Plan:
         return log_total, spare.counts
 
     def _eliminate(self, goal: int) -> tuple[float, Flat, Buckets, Spare]:
-        if 64 * self.size > memory_limit():
+        limit = memory_limit()
+        if 64 * self.size > limit:
             check_memory(self.memory, "Exact inference", _REMEDY)
         buckets, parents = lay_buckets(
             self.compiler.product, self.domains, self.order, self.tables, self.axes, self._cliques.first
@@ -290,7 +291,7 @@ class Plan:
         states = self.compiler.states[buckets.variables]
         states[0] = 1
         contexts = buckets.offsets[1 : len(states) + 1] - buckets.offsets[: len(states)]
-        room = int(min(memory_limit() / _BYTES_PER_CELL, 2**31 - 1)) if goal == BUILD else 1
+        room = int(min(limit / _BYTES_PER_CELL, 2**31 - 1)) if goal == BUILD else 1
         cells = contexts * states
         nodes, first_value, first_entry = np.zeros((3, len(states)), np.int64)
         values = np.empty(min(cells.sum(), room))

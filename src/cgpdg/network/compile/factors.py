@@ -64,10 +64,11 @@ class Factors:
         factors = cls(dict(variables), [], [], directed=True)
         ids = {name: i for i, name in enumerate(variables)}
         for name, distribution in distributions.items():
-            scope = [ids[parent] for parent in distribution.parents if isinstance(variables[parent], Discrete)]
+            scope = [ids[parent] for parent in distribution.parents]
             if isinstance(distribution, Categorical):
                 factors.add_table([*scope, ids[name]], distribution.probabilities, ids[name])
             elif isinstance(distribution, Gaussian):
+                scope = [ids[parent] for parent in distribution.parents if isinstance(variables[parent], Discrete)]
                 factors._add_regression(ids[name], scope, distribution, ids)
             else:
                 assert isinstance(distribution, NoisyMax)

@@ -59,3 +59,11 @@ def test_the_clusterer_finds_the_number_of_clusters():
     clusterer = Clusterer(restarts=3).fit(rows.rename(columns=str).mask(rng.random(rows.shape) < 0.05))
     assert clusterer.n_clusters_ == 3
     assert adjusted_rand_score(truth, clusterer.labels_) > 0.95
+
+
+def test_the_clusterer_parts_unequal_clusters_in_a_table_longer_than_its_trials():
+    rng = np.random.default_rng(0)
+    truth = rng.choice(5, 12_000, p=[0.7, 0.2, 0.06, 0.03, 0.01])
+    clusterer = Clusterer(5).fit(rng.normal(size=(len(truth), 5)) + 10 * np.eye(5)[truth])
+    assert adjusted_rand_score(truth, clusterer.labels_) > 0.999
+    assert clusterer.model_.report.n_rows == len(truth)

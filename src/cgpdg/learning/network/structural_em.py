@@ -87,23 +87,24 @@ class Incomplete:
         best = self.constraints.required
         best_score = -math.inf
         failures = 0
-        problem = self.problem(best)
+        parents = best
+        problem = self.problem(parents)
         assert problem is not None
         fitted = problem.solve(_ROUGH_EM, rng)
         for done in range(_MOST_ROUNDS):
             sample = self._drawn(problem, fitted, rng, is_first=not done)
-            problem = None
-            while problem is None:
-                order = search(sample, self.constraints)
-                problem = self.problem(order.parents)
+            order = search(sample, self.constraints)
+            if order.parents != parents:  # the last rounds mostly find the same again
+                while (problem := self.problem(order.parents)) is None:
+                    order = search(sample, self.constraints)
+                parents = order.parents
+                fitted = problem.solve(_ROUGH_EM, rng)
             self.constraints = replace(self.constraints, order=order.variables)
-            fitted = problem.solve(_ROUGH_EM, rng)
-            score = problem.log_likelihood(fitted, problem.estimates(fitted)) - order.climber.scores.complexity(
-                order.parents
-            )
+            score = problem.log_likelihood(fitted, problem.estimates(fitted)) - order.climber.scores.complexity(parents)
             failures = 0 if score > best_score + _TOLERANCE * n_rows else failures + 1
             if score > best_score:
-                best, best_score = order.parents, score
+                best = parents
+                best_score = score
             if progress:
                 progress(f"Structural EM, round {done + 1}: score {best_score:,.1f}")
             if failures == _PATIENCE:

@@ -15,7 +15,7 @@ from cgpdg import DAG, Categorical, Discrete, Error, Gaussian, Network, Notice, 
 from cgpdg.learning.network import contingency, structural_em
 from cgpdg.learning.network.constraints import Constraints
 from cgpdg.learning.network.learner import arc_strengths
-from cgpdg.learning.network.pc_stable import LikelihoodRatio, pc_stable
+from cgpdg.learning.network.pc_stable import LikelihoodRatio, OnSeenRows, pc_stable
 from cgpdg.learning.network.scores import FamilyScores, SearchRows
 from tests import models
 
@@ -180,6 +180,24 @@ def test_the_independence_test_is_g_squared():
     test = LikelihoodRatio(SearchRows(codes, np.array([2, 3]), np.empty((0, 200)), np.empty(0), np.empty(0)))
     expected = stats.chi2_contingency(stats.contingency.crosstab(*codes).count, lambda_="log-likelihood")
     assert test(0, np.array([1]), ()) == pytest.approx([expected.pvalue])
+
+
+def test_tests_at_once_are_each_on_the_rows_that_show_its_variables():
+    rng = np.random.default_rng(0)
+    codes = rng.integers([[2], [3], [2]], size=(3, 300), dtype=np.int32)
+    values = rng.normal(size=(3, 300)) + 0.2 * codes
+    codes[1, :40] = -1
+    values[2, 20:90] = np.nan
+    sample = SearchRows(codes, np.array([2, 3, 2]), values, np.ones(3), np.full(3, 1e-9))
+    test = OnSeenRows(sample)
+    for x, z in itertools.permutations(range(6), 2):
+        ys = np.array([y for y in range(6) if y not in (x, z)])
+        for y, found in zip(ys, test(x, ys, [z]), strict=True):
+            three = sorted([x, y, z])
+            alone = LikelihoodRatio(sample.select(three).take(np.flatnonzero(test.seen[three].all(axis=0))))
+            assert [found] == pytest.approx(alone(three.index(x), np.array([three.index(y)]), [three.index(z)]))
+    correlation = np.corrcoef(values[:2])[0, 1]
+    assert test(3, np.array([4]), ()) == pytest.approx([stats.chi2.sf(-300 * math.log1p(-(correlation**2)), 1)])
 
 
 def test_bootstrap_tells_real_arcs_and_their_directions(rows):

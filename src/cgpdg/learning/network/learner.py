@@ -22,7 +22,7 @@ from cgpdg.learning.network.constraints import Arcs, Constraints
 from cgpdg.learning.network.logistic_arcs import LogisticScores, thinned
 from cgpdg.learning.network.order_search import VariableOrder, search
 from cgpdg.learning.network.parameters import DEFAULT_EM, LEARNED_PRIOR, Problem
-from cgpdg.learning.network.pc_stable import OnSeenRows, pc_stable, strongest
+from cgpdg.learning.network.pc_stable import LikelihoodRatio, OnSeenRows, pc_stable, strongest
 from cgpdg.learning.network.repeats import repeated_rows
 from cgpdg.learning.network.scores import FamilyScores, SearchRows
 from cgpdg.learning.network.structural_em import Incomplete
@@ -194,7 +194,8 @@ class _Learner:
             completed = free.completed(free.structural_em(climb, rng, progress), rng)
         gaps = Incomplete(coded, self.variables, constraints, thrifty=options.max_parents is None)
         if options.method == "pc":
-            ranked = pc_stable(OnSeenRows(sample), constraints, options.significance, options.max_given)
+            test = LikelihoodRatio(sample) if is_complete else OnSeenRows(sample)
+            ranked = pc_stable(test, constraints, options.significance, options.max_given)
             parents = strongest(ranked, sample, constraints)
             while not (is_complete or gaps.problem(parents)):
                 parents = strongest(ranked, sample, gaps.constraints)

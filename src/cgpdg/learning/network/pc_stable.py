@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import chdtrc
 
-from cgpdg.core.arrays import Floats, Ints
+from cgpdg.core.arrays import Bools, Floats, Ints
 from cgpdg.learning.network.constraints import Constraints
 from cgpdg.learning.network.contingency import elements
 from cgpdg.learning.network.scores import FamilyScores, SearchRows
@@ -27,7 +27,7 @@ class OnSeenRows:
     def __init__(self, sample: SearchRows) -> None:
         self.sample = sample
         self.seen = np.vstack([sample.codes >= 0, ~np.isnan(sample.values)])
-        self._has_gaps = ~self.seen.all(axis=1)
+        self._has_gaps: Bools = ~np.asarray(self.seen.all(axis=1))
         self._showing = lru_cache(16)(self._test_on)
 
     def __call__(self, x: int, ys: Ints, given: Sequence[int]) -> Floats:
@@ -78,7 +78,8 @@ class LikelihoodRatio:
             for i in (ys >= n_discrete).nonzero()[0]:
                 ratios[:, i] = self._gains(ys.item(i), condition, np.array([x]))[:, 0]
             gains, freedoms = ratios
-        return np.where((freedoms > 0) & (gains > 0), chdtrc(freedoms, 2 * gains), ~np.isnan(gains))
+        p_values: Floats = np.where((freedoms > 0) & (gains > 0), chdtrc(freedoms, 2 * gains), ~np.isnan(gains))
+        return p_values
 
     def _gains(self, child: int, parents: int, news: Ints) -> Floats:
         """What each new parent adds to the log likelihood, and to the number of parameters."""

@@ -1,9 +1,10 @@
-"""Learning a Bayesian network's structure and parameters, beside PyBNesian, pyAgrum and R bnlearn."""
+"""Learning a network's structure and parameters, and clusters, beside PyBNesian, pyAgrum, R bnlearn and sklearn."""
 
 import os
 import shutil
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +15,49 @@ from benchmarks.harness import best_time, data, print_table, timed
 
 RSCRIPT = os.environ.get("CGPDG_RSCRIPT") or shutil.which("Rscript")
 R_CLOCK = 'sum(time[c("user.self", "sys.self")])' if os.environ.get("CGPDG_CLOCK") == "cpu" else 'time[["elapsed"]]'
-STRUCTURES = {"alarm": 100_000, "andes": 20_000, "sangiovese": 20_000}
+BY_SCORE = [
+    ("alarm", 100_000),
+    ("andes", 20_000),
+    ("sangiovese", 20_000),
+    ("child", 200),
+    ("child", 50_000),
+    ("magic-irri", 200),
+    ("magic-irri", 50_000),
+    ("wide", 2000),
+]
+BY_TESTS = [("child", 200), ("child", 50_000), ("magic-irri", 5000), ("wide", 2000)]
+COUNTED = [
+    ("alarm", 100_000),
+    ("sangiovese", 100_000),
+    ("child", 200),
+    ("child", 50_000),
+    ("magic-irri", 200),
+    ("magic-irri", 10_000),
+    ("magic-irri", 50_000),
+    ("healthcare", 200),
+    ("healthcare", 500_000),
+    ("wide", 20_000),
+]
+R_FILES = {"sangiovese": "hybrid", "healthcare": "hybrid", "magic-irri": "gaussian"}
+
+
+def wide():
+    """300 Gaussians, each with up to three parents."""
+    rng = np.random.default_rng(0)
+    distributions = {}
+    for i in range(300):
+        parents = [f"x{j}" for j in rng.choice(i, min(i, rng.integers(4)), replace=False)] if i else []
+        weights = {parent: rng.uniform(0.3, 0.8) * rng.choice([-1, 1]) for parent in parents}
+        distributions[f"x{i}"] = cgpdg.Gaussian(0, 1, weights, parents)
+    return cgpdg.Network(distributions)
 
 
 def truth_and_rows(name, n):
     """A network and rows from it. Categories are of dtype object, which PyBNesian needs."""
-    net = (
-        cgpdg.load(data() / "networks/hybrid/original/sangiovese.rds") if name == "sangiovese" else networks.load(name)
-    )
+    if name in R_FILES:
+        net = cgpdg.load(data() / f"networks/{R_FILES[name]}/original/{name}.rds")
+    else:
+        net = wide() if name == "wide" else networks.load(name)
     rows = net.sample(n, seed=1)
     for column in rows.select_dtypes("category"):
         rows[column] = rows[column].cat.rename_categories(rows[column].cat.categories.astype(object))
@@ -50,21 +86,30 @@ def bnlearn(rows, call, answer):
     return float(seconds), answer
 
 
+def pybnesian_network(rows, arcs=()):
+    """One of the narrowest kind that holds the columns."""
+    import pybnesian
+
+    are_numbers = [kind.kind == "f" for kind in rows.dtypes]
+    if all(are_numbers):
+        return pybnesian.GaussianNetwork(list(rows), list(arcs))
+    return (pybnesian.CLGNetwork if any(are_numbers) else pybnesian.DiscreteBN)(list(rows), list(arcs))
+
+
 def pybnesian_structure(rows):
     import pybnesian
 
-    is_mixed = any(kind.kind == "f" for kind in rows.dtypes)
-    kind = pybnesian.CLGNetworkType() if is_mixed else pybnesian.DiscreteBNType()
-    seconds, found = timed(lambda: pybnesian.hc(rows, bn_type=kind, score="bic", operators=["arcs"]))
+    kind = pybnesian_network(rows).type()
+    seconds, found = best_time(lambda: pybnesian.hc(rows, bn_type=kind, score="bic", operators=["arcs"]))
     return seconds, cgpdg.DAG(found.arcs(), list(rows))
 
 
-def structure(name):
-    truth, rows = truth_and_rows(name, STRUCTURES[name])
+def structure(name, n):
+    truth, rows = truth_and_rows(name, n)
     cgpdg.learn_network(rows[:200].iloc[:, :8])
     seconds, net = best_time(lambda: cgpdg.learn_network(rows), 1.5)
     found = {"cgpdg": (seconds, net.dag), "PyBNesian `hc`": pybnesian_structure(rows)}
-    if peer := bnlearn(rows, "hc(rows)", "modelstring(result)"):
+    if name != "wide" and (peer := bnlearn(rows, "hc(rows)", "modelstring(result)")):
         found["R bnlearn `hc`"] = peer[0], cgpdg.DAG.from_model_string(peer[1])
     true_bic = cgpdg.fit(truth.dag, rows).report.scores["bic"]
     for library, (own, dag) in found.items():
@@ -85,14 +130,40 @@ def by_tests():
         yield "R bnlearn `pc.stable`", peer[0], peer[0] / seconds, pattern.distance(truth.dag.cpdag())
 
 
-def counting(name, n):
+def skeletons(name, n):
+    """The links that are wrong or missing are counted, since PyBNesian may point one both ways."""
     import pybnesian
 
     truth, rows = truth_and_rows(name, n)
-    kind = pybnesian.CLGNetwork if name == "sangiovese" else pybnesian.DiscreteBN
+    test = pybnesian.LinearCorrelation if rows.dtypes.iloc[0].kind == "f" else pybnesian.ChiSquare
+    cgpdg.learn_network(rows[:200].iloc[:, :8], method="pc")
+    ours, net = best_time(lambda: cgpdg.learn_network(rows, method="pc"))
+    theirs, peer = best_time(lambda: pybnesian.PC().estimate(test(rows), alpha=0.01))
+    true_links = set(map(frozenset, truth.dag.arcs))
+    errors = (len(true_links ^ set(map(frozenset, links))) for links in (net.dag.arcs, peer.arcs() + peer.edges()))
+    return name, n, 1000 * ours, 1000 * theirs, theirs / ours, 2, *errors
+
+
+def clusters(n):
+    from sklearn.datasets import make_blobs
+    from sklearn.mixture import GaussianMixture
+
+    from cgpdg.sklearn import Clusterer
+
+    points, _ = make_blobs(n, 6, centers=5, cluster_std=3, random_state=0)
+    Clusterer(5).fit(points[:100])
+    for starts in (1, 8):
+        ours, own = best_time(partial(Clusterer(5, restarts=starts).fit, points))
+        theirs, peer = best_time(partial(GaussianMixture(5, n_init=starts, random_state=0).fit, points))
+        gap = own.model_.report.scores["log_likelihood"] / n - peer.score(points)
+        yield n, starts, 1000 * ours, 1000 * theirs, theirs / ours, 2, gap
+
+
+def counting(name, n):
+    truth, rows = truth_and_rows(name, n)
 
     def peer_fit():
-        peer = kind(list(rows), list(truth.dag.arcs))
+        peer = pybnesian_network(rows, truth.dag.arcs)
         peer.fit(rows)
         return peer
 
@@ -100,7 +171,9 @@ def counting(name, n):
         cgpdg.fit(given, rows)
         (theirs, peer), (ours, net) = best_time(peer_fit), best_time(lambda: cgpdg.fit(given, rows))  # noqa: B023
         # PyBNesian divides squared errors by the degrees of freedom, and we by the rows.
-        np.testing.assert_allclose(net.report.scores["log_likelihood"], peer.slogl(rows), rtol=1e-4)
+        # It has no floor for the variance of a constant, which healthcare has.
+        if name != "healthcare":
+            np.testing.assert_allclose(net.report.scores["log_likelihood"], peer.slogl(rows), rtol=1e-4)
         yield name, n, label, 1000 * ours, 1000 * theirs, theirs / ours, 2
 
 
@@ -145,15 +218,34 @@ def run(wanted):
     print_table(
         "Structure by score",
         ["Network", "Rows", "Library", "Seconds", "÷ ours", "Target", "BIC less the true graph's", "SHD"],
-        (row for name in STRUCTURES if wanted(name) for row in structure(name)),
+        (row for name, n in BY_SCORE if wanted(name) for row in structure(name, n)),
     )
     if wanted("pc"):
         print_table("PC-stable on 20,000 rows of alarm", ["Library", "Seconds", "÷ ours", "SHD"], by_tests())
+        print_table(
+            "PC-stable on short, long and wide tables",
+            ["Network", "Rows", "cgpdg, ms", "PyBNesian, ms", "Ratio", "Target", "Our wrong links", "Its"],
+            (skeletons(name, n) for name, n in BY_TESTS),
+        )
+    if wanted("clusters"):
+        print_table(
+            "Five clusters in six columns",
+            [
+                "Rows",
+                "Starts",
+                "cgpdg, ms",
+                "GaussianMixture, ms",
+                "Ratio",
+                "Target",
+                "Our log likelihood less its, a row",
+            ],
+            (row for n in (500, 50_000) for row in clusters(n)),
+        )
     if wanted("counting"):
         print_table(
             "Parameters from complete rows",
             ["Network", "Rows", "Given", "cgpdg, ms", "PyBNesian, ms", "Ratio", "Target"],
-            (row for name in ("alarm", "sangiovese") for row in counting(name, 100_000)),
+            (row for name, n in COUNTED for row in counting(name, n)),
         )
     if wanted("em"):
         print_table(

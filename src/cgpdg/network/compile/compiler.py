@@ -58,7 +58,7 @@ class Compiler:
         self.outlines = outlines(factors.regressions)
         states = [len(v.states) if isinstance(v, Discrete) else 0 for v in factors.variables.values()]
         self.states = np.array(states + [1] * len(self.outlines), np.int64)
-        self.first_state = starts(self.states.tolist())
+        self.first_state: Ints = starts(self.states.tolist())
         stand_ins = range(self.n_variables, len(self.states))
         scopes = [f.scope for f in factors.tables] + [
             (*o.scope, v) for o, v in zip(self.outlines, stand_ins, strict=True)

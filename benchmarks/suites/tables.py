@@ -203,7 +203,7 @@ def _inside(answer, cells):
     90%. The second figure is the mean of the randomised probability integral transform's, and a true model gets 90%.
     """
     low, high = answer.quantile([0.05, 0.95]).T
-    reach = answer.variable.step / 4 or 1e-12 * np.abs(cells) + 1e-300
+    reach = answer.variable.step / 4 or 1e-9 * np.abs(cells).mean()  # numbers that agree to nine digits tie
     below, up_to = answer.cdf(cells - reach), answer.cdf(cells + reach)
     central = np.clip(up_to, 0.05, 0.95) - np.clip(below, 0.05, 0.95)
     shared = np.divide(central, up_to - below, out=1.0 * (np.abs(below - 0.5) <= 0.45), where=up_to - below > 1e-9)

@@ -254,6 +254,12 @@ def test_a_quotient_a_square_of_either_sign_and_the_year_of_a_date():
     assert (draws["year"].astype(int) == draws["day"].dt.year.clip(2020, 2022)).all()
 
 
+def test_an_interval_for_a_centred_copy_holds_its_value():
+    scores = np.random.default_rng(0).integers(8, 37, 700) / 2
+    rows = pd.DataFrame({"score": scores, "centred": scores - scores.mean()})
+    assert rows["centred"].between(*learn(rows).predict(rows, ["centred"])["centred"].quantile([0.05, 0.95]).T).all()
+
+
 def test_a_pile_inside_a_term_of_a_sum():
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"hours": np.where(rng.random(1500) < 0.45, 40, rng.normal(36, 8, 1500).round())})

@@ -22,7 +22,7 @@ _PRECISION = 2e-6  # of a number and of its column's spread: it was worked out i
 _COARSEST = 0.2  # of a column's spread, for its step: any formula fits a coarser one
 _BASES = math.e, 10.0, 2.0
 _INSIDE = 0.9, 1.645  # the share of a normal within so many standard deviations
-_DOUBLE = 1e-14  # of the numbers, by which two ways to work one out may differ
+_DOUBLE = 1e-10  # of the numbers: a rule's constant has twelve digits, and an interval must not miss by the rest
 _MOST_BANDS = 20
 _SCREENED = 64  # rows, on which most candidates already fail
 

@@ -28,6 +28,18 @@ def possible_case(rng, model):
 
 @every_kind
 @given(rng=models.generators)
+def test_a_seen_state_has_exactly_1_and_no_state_has_more(make, rng):
+    model = make(rng)
+    complete = model.sample(40, seed=0)
+    rows = complete.mask(rng.random(complete.shape) < 0.5)
+    for name, answer in model.predict(rows).items():
+        if isinstance(answer.variable, Discrete):
+            assert (answer.probabilities <= 1).all()
+            assert (answer.probabilities[rows[name].notna()].max(axis=1) == 1).all()
+
+
+@every_kind
+@given(rng=models.generators)
 def test_predict(make, rng):
     model = make(rng)
     cases, known = [models.evidence(rng, model) for _ in range(19)], worlds(model)

@@ -37,6 +37,9 @@ class AnswerLayout:
     def merge(self, total: Floats, part: Floats) -> None:
         """Add one more term of a mixture to `total`, with variances by the law of total variance."""
         (old, new), total[MATCHES], total[LOG_EVIDENCE] = shares(np.stack([total[:FIRST_ANSWER], part[:FIRST_ANSWER]]))
+        # Shares that add up to exactly 1 keep a sure state at 1, and any other below it.
+        np.subtract(1, new, out=old, where=old > new)
+        np.subtract(1, old, out=new, where=new >= np.maximum(old, np.finfo(float).tiny))
         # An impossible term has NaN for its answers, which a share of 0 would not remove.
         np.copyto(total[FIRST_ANSWER:], part[FIRST_ANSWER:], where=old == 0)
         np.copyto(part[FIRST_ANSWER:], total[FIRST_ANSWER:], where=new == 0)

@@ -31,6 +31,7 @@ _COMPARED_ROWS = 500  # of those that were trained on, beside the held-out ones
 # The AUC with which a row's score tells whether the row was trained on.
 _SUSPECT_AUC = 0.57  # from one split, whose two sides differ by chance too
 _MOST_AUC = 0.575
+_NO_HELP = 0.005
 _CAUTIONS = (1.7, 2.6, 4.0, 6.0, 9.0, 15.0, 30.0, 100.0)
 
 
@@ -120,13 +121,20 @@ def choose(
         is_enough = sum(split.held.sum() for split in splits) >= _ENOUGH_HELD_OUT
         if (is_enough and (len(splits) > 1 or choice.auc < _SUSPECT_AUC)) or time.monotonic() > deadline:
             break
-    for caution in () if is_tiny else _CAUTIONS:
-        if choice.auc <= _MOST_AUC:
-            break
+    return choice if is_tiny else _cautious(sample, splits, choice, progress)
+
+
+def _cautious(sample: Chunk, splits: list[_Split], first: ShapeShares, progress: Progress) -> ShapeShares:
+    """The same shapes with the least smoothing that hides their rows or, failing that, after which no more helps."""
+    choices = [first]
+    for caution in _CAUTIONS:
+        if choices[-1].auc <= _MOST_AUC:
+            return choices[-1]
         progress("smoothing more, so that no row is given away")
-        splits = [split.with_caution(choice.shares, caution) for split in splits]
-        choice = _weighed(sample, splits)
-    return choice
+        splits = [split.with_caution(choices[-1].shares, caution) for split in splits]
+        choices.append(_weighed(sample, splits))
+    least = min(choice.auc for choice in choices)
+    return next(choice for choice in choices if choice.auc <= least + _NO_HELP)
 
 
 def _each_row(weights: Floats) -> Floats:

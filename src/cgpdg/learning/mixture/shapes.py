@@ -12,6 +12,7 @@ _ALWAYS_AFFORDABLE = 6  # hidden states, however wide the table
 _SMALL_TABLE = 5000  # rows
 _FEWEST_FACTORED = 30  # discrete columns, of which fewer do not show their factors
 _ROWS_A_FACTORED_CLASS = 8
+_MOST_FACTORED_CLASSES = 1000
 
 # Averaging members takes away noise, of which a longer table has less.
 _FEWEST_MEMBERS = 8
@@ -68,13 +69,14 @@ def shapes_for(variables: Mapping[str, Variable], n_rows: float) -> list[Shape]:
 
     n_continuous = sum(not isinstance(variable, Discrete) for variable in variables.values())
     plain = [Shape(1, 1)] if n_continuous > 1 and n_rows < _SMALL_TABLE else []
-    factored = []
+    return [*dict.fromkeys(capped(*shape) for shape in wanted), *plain, *_factored(variables, n_rows)]
+
+
+def _factored(variables: Mapping[str, Variable], n_rows: float) -> list[Shape]:
     work = _work_a_state(variables, 0)
-    if len(variables) - n_continuous >= _FEWEST_FACTORED and work <= _MOST_FACTORED_WORK:
-        factored = [
-            Shape(1, round(max(2, min(n_rows / _ROWS_A_FACTORED_CLASS, _FACTORED_WORK_A_ROW / work))), is_factored=True)
-        ]
-    return [*dict.fromkeys(capped(*shape) for shape in wanted), *plain, *factored]
+    n_discrete = sum(isinstance(variable, Discrete) for variable in variables.values())
+    size = round(max(2, min(n_rows / _ROWS_A_FACTORED_CLASS, _FACTORED_WORK_A_ROW / work, _MOST_FACTORED_CLASSES)))
+    return [Shape(1, size, is_factored=True)] if n_discrete >= _FEWEST_FACTORED and work <= _MOST_FACTORED_WORK else []
 
 
 def affordable_members(variables: Mapping[str, Variable], n_rows: int, shares: Mapping[Shape, float]) -> int:

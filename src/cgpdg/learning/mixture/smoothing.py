@@ -29,9 +29,8 @@ _PLAIN_ROWS = 0.05  # for each column of a lone Gaussian
 # Many rows can show that a link is all but certain, and over a deep tree even light smoothing adds up.
 _FULLY_SMOOTHED = 2000  # rows
 _LIGHTEST = 0.2
-_NO_ROWS = 1e-9
+_NO_ROWS = 1e-9  # keeps the shares of an empty state defined
 _SURE_ROWS = 10  # for each column of a block. With more, its correlations are shrunk less, so that a line stays thin.
-_TABLE_CAUTION = 0.7  # a power: smoothing a table costs more accuracy for what it hides
 
 
 class _Stack(NamedTuple):
@@ -79,18 +78,19 @@ class Smoother:
         """A table or a regression for each name."""
         (by_root,) = statistics[self._links[0].names[0]]
         lightness = min(max(_FULLY_SMOOTHED / by_root.sum(), _LIGHTEST), 1.0)
+        caution = self.shape.caution
         numbers: dict[str, Floats | Regression] = {}
         for stack in self._links:
             counts = np.array([statistics[name] for name in stack.names])
-            imaginary = _LINK_ROWS * lightness * _around(stack, counts)
+            imaginary = _LINK_ROWS * lightness * _around(stack.near, counts)
             numbers.update(zip(stack.names, TableEstimator(imaginary).estimate(counts), strict=True))
-        filtered = self.overview.factors.filtered(statistics, by_root) if self.shape.is_factored else {}
+        filtered = self.overview.factors.filtered(statistics, by_root, caution) if self.shape.is_factored else {}
         for stack in self._leaves:
             counts = np.array([statistics[name] for name in stack.names])
             if filtered:
-                imaginary = _FACTOR_ROWS * self.shape.caution * np.array([filtered[name] for name in stack.names])
+                imaginary = _FACTOR_ROWS * caution * np.array([filtered[name] for name in stack.names])
             else:
-                imaginary = self._for_leaves(counts, _around(stack, counts), lightness)
+                imaginary = self._for_leaves(counts, _around(stack.near, counts), lightness)
             numbers.update(zip(stack.names, TableEstimator(imaginary).estimate(counts), strict=True))
         for stack in self._blocks:
             chains = self._chains(stack, [statistics[name] for name in stack.names])
@@ -104,7 +104,7 @@ class Smoother:
         imaginary: Floats = around * (merged * shared + (1 - merged) * _LEAF_ROWS * lightness)
         # A column that the states settle stays sharp.
         chosen = likeliest_imaginary(np.multiply.outer(_STRENGTHS, imaginary), counts) if merged else imaginary
-        return chosen * math.pow(self.shape.caution, _TABLE_CAUTION)
+        return chosen * self.shape.caution
 
     def _chains(self, stack: _Stack, moments: list[Moments]) -> Regression:
         """Each column's regression on all before it, from a covariance whose scales and correlations are shrunk apart.
@@ -150,15 +150,15 @@ class Smoother:
         caution = self.shape.caution
         all_rows = rows.sum(axis=1, keepdims=True)
         unrelated = size * (_PLAIN_ROWS if self.shape.is_plain else min(1, _SURE_ROWS * size / all_rows.mean()))
-        overall = _shrunk(scatters.sum(axis=1, keepdims=True), all_rows, np.eye(size), unrelated)
+        overall = _shrunk(scatters.sum(axis=1, keepdims=True), all_rows, np.eye(size), unrelated * math.sqrt(caution))
         nearby = (near @ scatters.reshape(*rows.shape[:2], -1)).reshape(scatters.shape)
         around = _shrunk(nearby, near @ rows, overall, 10 * size * caution)
         return _shrunk(scatters, rows, around, (3 + 2 * size) * caution)
 
 
-def _around(stack: _Stack, counts: Floats) -> Floats:
+def _around(near: Floats, counts: Floats) -> Floats:
     """The frequencies among each state's neighbours."""
-    borrowed = stack.near @ counts + 0.5 * FAR
+    borrowed = near @ counts + 0.5 * FAR
     frequencies: Floats = borrowed / borrowed.sum(axis=2, keepdims=True)
     return frequencies
 

@@ -14,6 +14,9 @@ from cgpdg.learning.preparation.atoms import FEWEST_ROWS, NEIGHBOURS
 
 _MOST_HEAPS = 48
 _LEAST_SHARE = 0.002  # of the rows, in one heap
+# In a short column many values only just make a heap, and a row at one of them was likelier than not learned from.
+_SHORT_COLUMN = 400  # rows
+_FEWEST_IF_SHORT = 12
 _LEAST_EXCESS = 0.05  # of the rows, in all heaps beyond what their neighbours suggest
 _RATIO = 1.5  # times as common as its neighbours
 _CHANCE = 1e-3
@@ -32,7 +35,8 @@ def find_heaps(scale: Scale, numbers: Floats, weights: Floats) -> tuple[Heap, ..
     values = numbers[firsts]
     counts = np.bincount(cells, weights).astype(np.float64)
     # A heavy row is still one row, whose value is not to be saved.
-    is_common = (np.minimum(rows, counts) >= FEWEST_ROWS) & (counts >= _LEAST_SHARE * counts.sum())
+    fewest = FEWEST_ROWS if len(numbers) >= _SHORT_COLUMN else _FEWEST_IF_SHORT
+    is_common = (np.minimum(rows, counts) >= fewest) & (counts >= _LEAST_SHARE * counts.sum())
     is_common &= np.isfinite(scale.at_least(values) + scale.at_most(values))
     is_common[1:] &= scale.step > 0 or np.diff(values) > 2 * SINGLE * np.abs(values[1:])
     if len(values) <= NEIGHBOURS or not is_common.any():

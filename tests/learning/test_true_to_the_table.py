@@ -295,6 +295,9 @@ def test_a_category_that_is_a_band_of_a_number():
     for table in (draws, model.sample(500, {"group": "prime", "change": 0.001}, seed=0), model.impute(holed)):
         assert (table.astype(object) == banded(table).astype(object)).all(axis=None)
     assert (draws["age"] < 25).mean() == pytest.approx((rows["age"] < 25).mean(), abs=0.02)
+    for group in ("older", cgpdg.OneOf("older", "retired")):  # evidence is never mended, even if it breaks the rule
+        draws = model.sample(50, {"age": 30, "group": group}, seed=0)
+        assert set(draws["group"]) <= {"older", "retired"}
 
 
 def test_no_formula_or_band_is_found_where_there_is_none():

@@ -194,7 +194,7 @@ class Model(BaseModel):
         for start in range(0, n, length):
             for name, draws in draw(min(length, n - start)).items():
                 columns[name][start : start + length] = draws
-        mend_draws(self._visible, columns, columns.keys() - case.continuous.keys())
+        mend_draws(self._visible, columns, columns.keys() - {*case.discrete, *case.continuous})
         return new_frame({name: column_of(variable, columns[name]) for name, variable in self._visible.items()})
 
     def coded_table(self, rows: Any, unknown: "Unknown" = "error") -> "Table":

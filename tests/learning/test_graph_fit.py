@@ -4,7 +4,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cgpdg import Between, Categorical, DataError, DecisionGraph, Gaussian, Mixture, Network, Notice, fit, learn_graph
+from cgpdg import (
+    Between,
+    Categorical,
+    DataError,
+    DecisionGraph,
+    Gaussian,
+    Mixture,
+    Network,
+    Notice,
+    fit,
+    learn_graph,
+    learn_network,
+)
 from cgpdg.distributions.gaussian_algebra import Moments, regress
 from cgpdg.engine.circuit import Circuit
 from cgpdg.learning.estimation.priors import Prior
@@ -159,3 +171,12 @@ def test_collinear_regressors_share_a_weight_and_an_empty_copy_is_finite():
     slope, intercept = np.polyfit(x, d[:, 0], 1)
     np.testing.assert_allclose(weights, [[slope / 2] * 2, [0, 0]], atol=1e-4)
     np.testing.assert_allclose([intercepts, stds], [[intercept, 0], [np.std(d[:, 0] - slope * x), 0.1]], atol=1e-8)
+
+
+@pytest.mark.parametrize("learner", [learn_graph, learn_network])
+def test_rows_that_are_all_at_atoms_show_their_column(learner, recwarn):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"refund": np.where(rng.random(300) < 0.7, 0, rng.lognormal(3, 1, 300))})
+    refitted = fit(learner(rows), rows[rows["refund"] == 0])
+    assert refitted.query()["refund"].atoms[0] > 0.99
+    assert not [warning for warning in recwarn if warning.category is Notice]

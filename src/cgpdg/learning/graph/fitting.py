@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from cgpdg.core.arguments import generator, whole_number
+from cgpdg.core.coding import flag_name
 from cgpdg.core.errors import DataError, Notice, listing, notify
 from cgpdg.core.variables import known_name
 from cgpdg.graph.decision_graph import DecisionGraph
@@ -69,7 +70,7 @@ def fit_graph(
     source = inner_source(seen, visible)
     sizes = source.n_rows, source.total_weight
     profile = Profile.of(source)
-    if absent := [name for name in visible if not profile.shows(name)]:
+    if absent := [name for name in visible if not (profile.shows(name) or profile.shows(flag_name(name)))]:
         notify(Notice(f"No row shows {listing(absent)}, so each was fitted as a hidden variable."))
     margins = [margins_for(member, profile, source.variables) for member in structure.members]
     if isinstance(model, Mixture) and is_smoothed:

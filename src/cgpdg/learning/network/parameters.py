@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cgpdg.core.arguments import generator, whole_number
+from cgpdg.core.coding import flag_name
 from cgpdg.core.errors import Notice, listing, notify
 from cgpdg.core.variables import Variable
 from cgpdg.distributions.categorical import TRACE
@@ -147,7 +148,8 @@ class Problem:
         problem = cls(dag, variables, inner_source(seen, visible), prior, given, tied=copies)
         problem.seen = seen
         shown = {family.owner for family in problem.families if family.child not in problem._hidden}
-        if absent := [f.child for f in problem.families if f.child in visible and f.owner not in shown]:
+        unseen = [f.child for f in problem.families if f.child in visible and f.owner not in shown]
+        if absent := [name for name in unseen if flag_name(name) not in shown]:  # atoms show only in the flag
             notify(Notice(f"No row shows {listing(absent)}, so each was fitted as a hidden variable."))
         return problem
 

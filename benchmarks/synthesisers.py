@@ -3,6 +3,7 @@
 import io
 import os
 import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -65,7 +66,11 @@ def judged(synthesiser, whole, seed):
     """Detection and nearness, on one split of the rows that have no gaps, which the peers need."""
     rows = whole.dropna()
     train, test = split(rows, seed)
-    fake = synthesiser(train, len(test))
+    try:
+        fake = synthesiser(train, len(test))
+    except subprocess.CalledProcessError as error:  # arfpy fails where a leaf's numbers have no spread
+        print(f"A peer failed on a split: {error.stderr.splitlines()[-1]}", file=sys.stderr)
+        return np.nan, np.nan
     return detection(fake, test, rows), nearness(fake, test, train, rows)
 
 

@@ -222,13 +222,13 @@ def _samples(tables):
             [judged(_sampled, table.rows, seed), *(table_peers.sampled_by(peer, name, seed) for peer in SYNTHESISERS)]
             for seed in SEEDS
         ]
-        return np.mean(found, axis=0).T.ravel()
+        return np.nanmean(found, axis=0).T.ravel()
 
     header = [f"{what}: {who}" for what in ("AUC", "Distance") for who in ways]
     title = "Telling samples from held-out rows, and their distance to the training rows over those rows'"
     (ours, *peers), (distances, *_) = _measured(title, header, tables, measure).reshape(2, len(ways), -1)
     wins = [
-        [f"Harder to tell than {who}'s", _count(ours < aucs), "most"]
+        [f"Harder to tell than {who}'s", _count((ours < aucs)[~np.isnan(aucs)]), "most"]
         for who, aucs in zip(SYNTHESISERS, peers, strict=True)
     ]
     _targets([*wins, ["Least distance", float(distances.min()), "at least 1"]])

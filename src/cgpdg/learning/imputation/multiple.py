@@ -68,9 +68,12 @@ def imputations(model: Model, coded: Coded, n: int, seed: int | None) -> Iterato
     """Each from a chain of its own."""
     rng = generator(seed)
     gaps = {name: gap for name in model.variables if (gap := coded.missing(name)).any()}
+    if not gaps:
+        yield from [Imputation({}, {})] * n
+        return
     matrix = Matrix(model.variables, coded)
     first = matrix.of(_drawn(model, coded, rng))
-    sampler = RegressionSampler(matrix, choose_equations(matrix, first, rng) if gaps else [], first)
+    sampler = RegressionSampler(matrix, choose_equations(matrix, first, rng), first)
     # At each sweep a chain keeps of its past about the share of information that is missing.
     kept = min(_missing_information(gaps, first) + _OTHER_GAPS, 0.99)
     n_sweeps = int(np.clip(math.log(_REMEMBERED) / math.log(kept), *_SWEEPS))
@@ -90,8 +93,6 @@ def imputations(model: Model, coded: Coded, n: int, seed: int | None) -> Iterato
 
 def _missing_information(gaps: dict[str, Bools], features: Floats) -> float:
     """Roughly, the most that a column loses. Gaps that follow another column hide more of a slope than their share."""
-    if not gaps:
-        return 0.0
     is_gap = np.array(list(gaps.values()))
     links = np.abs(correlations(np.vstack([is_gap, features]))[: len(gaps), len(gaps) :])
     return float((is_gap.mean(axis=1) + is_gap.std(axis=1) * links.max(axis=1)).max())

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cgpdg.core.arrays import Array, starts
-from cgpdg.learning.mixture.predictive.features import REAL
+from cgpdg.learning.mixture.predictive.features import REAL, quickest
 
 Values = dict[Hashable, Array]
 """For each parameter, its values or its gradient, as `[row, member, component]`."""
@@ -42,7 +42,9 @@ class Adam:
         """The objective is a mean over `n_rows` rows."""
         self._bases = {name: np.ascontiguousarray(own.base, REAL) for name, own in parameters.items()}
         self._shapes = {
-            name: (own.basis, own.basis.T.tocsr()) for name, own in parameters.items() if own.basis is not None
+            name: (quickest(own.basis), quickest(own.basis.T.tocsr()))
+            for name, own in parameters.items()
+            if own.basis is not None
         }
         self._designs: Values = {}
         entries = []
@@ -85,7 +87,7 @@ class Adam:
         self.average += max(_AVERAGING, 2 / (self._n_steps + 1)) * (self.latest - self.average)
 
 
-def _times(matrix: csr_array, entries: Array) -> Array:
+def _times(matrix: csr_array | Array, entries: Array) -> Array:
     product: Array = matrix @ entries.reshape(matrix.shape[1], -1)
     return product
 

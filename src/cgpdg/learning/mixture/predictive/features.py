@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import block_diag, csr_array, hstack
+from scipy.sparse import block_diag, csr_array, eye_array, hstack
 
 from cgpdg.core.arrays import Array, Floats, Ints, starts
 from cgpdg.core.coding import flag_name
@@ -19,6 +19,7 @@ REAL = np.float32
 """Gradients are noisier than its rounding, and it is twice as quick."""
 
 _THINNED = 0.4  # the share of training rows that lose cells
+_MOST_DENSE = 4000  # entries
 _OVERSHOOT = 1.15  # of the cube root of a row's chance of losing a cell: most lose a few, and an eighth lose all
 
 # The heights of shapes over a column's states, beside 1 for an indicator. A lower shape is held back more.
@@ -28,6 +29,11 @@ _RUN_HEIGHT = 0.7
 _CURVE_HEIGHT = 0.3
 _RUNS = (1, 4, 16)  # of bins that share a coefficient
 _FARTHEST = 4.0  # standard deviations, beyond which the curve is flat
+
+
+def quickest(matrix: csr_array) -> csr_array | Array:
+    """The form of a matrix that multiplies soonest. A small one is quicker dense."""
+    return matrix.toarray() if math.prod(matrix.shape) <= _MOST_DENSE else matrix
 
 
 class Standardised(NamedTuple):
@@ -94,7 +100,9 @@ class FeatureMatrix:
         """Those, and then the finer ones that training adds."""
         n_states = len(self.frequencies)
         self._owners = np.arange(len(margins)).repeat(np.diff(self.bounds))
-        self._adder = csr_array((np.ones(n_states, REAL), np.arange(n_states), self.bounds), (len(margins), n_states))
+        self._adder = quickest(
+            csr_array((np.ones(n_states, REAL), (self._owners, np.arange(n_states))), (len(margins), n_states))
+        )
         stacked = np.array(codes, np.int32).reshape(len(codes), coded.n_rows)
         # A gap points at a spare feature, past the last.
         self._states = np.where(stacked >= 0, stacked + self.bounds[:-1, None].astype(np.int32), n_states)
@@ -134,7 +142,7 @@ class FeatureMatrix:
         At one of the `columns`' atoms z is unseen, so there the number's term goes to the state of its flag.
         """
         n_numbers = len(self.continuous)
-        numbers = np.eye(n_numbers + len(self.frequencies), n_numbers)
+        numbers = eye_array(n_numbers + len(self.frequencies), n_numbers, format="lil")
         heights = np.ones(len(self.frequencies))
         ends = dict(zip([*self.bins, *self.discrete], self.bounds[1:], strict=True))
         for j, name in enumerate(self.continuous):
@@ -142,8 +150,8 @@ class FeatureMatrix:
                 states = np.arange(end - len(column.coding.atoms), end)
                 places = (np.array(column.coding.atoms) - self.standardised.centres[j]) / self.standardised.scales[j]
                 shares = self.frequencies[states]
-                numbers[n_numbers + states, j] = places
-                numbers[:, j] /= np.sqrt(1 + shares @ (places**2 - 1) - (shares @ places) ** 2)
+                spread = np.sqrt(1 + shares @ (places**2 - 1) - (shares @ places) ** 2)
+                numbers[np.append(j, n_numbers + states), j] = np.append(1, places) / spread
                 heights[end - column.coding.n_parts : end] = _FLAG_HEIGHT
         trends = block_diag([csr_array((n_numbers, 0)), self.trends * heights[:, None]])
         return csr_array(hstack([csr_array(numbers), trends])).astype(REAL)

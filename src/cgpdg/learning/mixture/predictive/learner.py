@@ -17,6 +17,7 @@ from cgpdg.learning.mixture.predictive.bins import Bins, choose_bins
 from cgpdg.learning.mixture.predictive.features import REAL, FeatureMatrix, Standardised
 from cgpdg.learning.mixture.predictive.folds import Folds, without_copies
 from cgpdg.learning.mixture.predictive.graphs import graphs_of
+from cgpdg.learning.mixture.predictive.linear import ridge_residuals
 from cgpdg.learning.mixture.predictive.styles import FLEXIBLE, LINEAR
 from cgpdg.learning.mixture.predictive.targets import LabelTarget, LinearRows, NumberTarget, Target
 from cgpdg.learning.mixture.predictive.training import GradientTrainer, Trained
@@ -28,7 +29,6 @@ _MOST_CELLS = 1 << 25  # that are held in memory. Training draws fewer than that
 _MOST_LINEAR_ROWS = 20_000
 _MOST_LINEAR_CELLS = 8e6  # their decomposition takes some seconds
 _FOLDS = 4
-_ROUGH_PENALTY = 3.0  # of the ridge regression whose residuals say which numbers need bins
 _MARGIN = 0.5  # standard errors, by which flexible members must beat linear ones
 _MOST_COMBINATIONS = 64  # of the targets' levels, for a linear member to have a component for each
 
@@ -100,12 +100,12 @@ def _outputs(name: str, variable: Variable, sample: Chunk, rows: Ints) -> Floats
 
 
 def _bins(features: FeatureMatrix, linear: LinearRows, outputs: Floats, kept: Collection[str]) -> dict[str, Bins]:
-    design = linear.design
-    slopes = np.linalg.solve(design @ design.T + _ROUGH_PENALTY * np.eye(len(design)), design @ outputs.T)
     names = list(features.continuous)
     free = [j for j, name in enumerate(names) if name not in kept]
     columns = features.standardised
-    found = choose_bins(columns.cells[:, linear.rows][free], columns.least_stds[free], outputs - slopes.T @ design)
+    found = choose_bins(
+        columns.cells[:, linear.rows][free], columns.least_stds[free], ridge_residuals(linear.design, outputs)
+    )
     return {names[free[j]]: bins for j, bins in found.items()}
 
 

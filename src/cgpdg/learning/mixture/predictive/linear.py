@@ -13,8 +13,10 @@ Loss = Callable[[Floats], tuple[Floats, Floats, float]]
 _PENALTIES = 10 ** np.arange(4, -2.6, -0.5)
 _TOLERANCE = 0.05  # by which the held-out loss may rise, and yet fall again
 _SETTLED = 1e-4  # a smaller change in that loss, when the penalty no longer binds
+_ROUGH_PENALTY = 3.0
 _FREE = 0.01  # the penalty on an intercept, which keeps that of an absent class finite
-_ITERATIONS = 12  # for each penalty: the start is the last one's solution, and the directions are whitened
+# For each penalty. The start is the last one's solution, the directions are whitened, and scores are single precision.
+_SEARCH = {"maxiter": 12, "ftol": 1e-5}
 
 
 def fit_linear(
@@ -50,7 +52,7 @@ def fit_linear(
         penalties = np.append(_FREE, np.full(len(rotated) - 1, penalty))
         units = 1 / np.sqrt(squares * curvature + penalties)
         start = (weights / units).ravel()
-        found = minimize(objective, start, (units, penalties), "L-BFGS-B", True, options={"maxiter": _ITERATIONS})
+        found = minimize(objective, start, (units, penalties), "L-BFGS-B", True, options=_SEARCH)
         weights = found.x.reshape(best.shape) * units
         losses, _, curvature = loss(scores(weights))
         steepness = (np.square(weights[-1, :, 1:] @ axes.T) @ variances).max()
@@ -64,6 +66,12 @@ def fit_linear(
         if is_settled:
             break
     return best[..., 0], best[..., 1:] @ axes.T
+
+
+def ridge_residuals(design: Array, outputs: Floats) -> Floats:
+    """What a quick ridge regression on `design[feature, row]` leaves of `outputs[output, row]`."""
+    rotated = _axes(design).T @ design
+    return np.asarray(outputs - outputs @ rotated.T / (np.square(rotated).sum(axis=1) + _ROUGH_PENALTY) @ rotated)
 
 
 def _axes(design: Array) -> Array:

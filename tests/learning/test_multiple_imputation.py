@@ -107,3 +107,10 @@ def test_gaps_that_follow_another_column_leave_no_bias():
         likeliest = np.polyval(np.polyfit(z[~gaps], u[~gaps], 1), z).mean()
         errors.append(np.mean([table["u"].mean() for table in tables]) - likeliest)
     assert np.mean(errors) == pytest.approx(0, abs=0.15)  # the filled cells alone are 0.8 off
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_table_with_atoms_and_no_gaps_comes_back_as_it_is():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"tip": np.where(rng.random(200) < 0.6, 0, rng.gamma(2, 2, 200)), "x": rng.normal(size=200)})
+    assert [table.equals(rows) for table in cgpdg.multiple_imputations(rows, 2)] == [True, True]

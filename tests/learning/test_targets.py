@@ -7,6 +7,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import cgpdg
+from cgpdg.core.coding import flag_name
 from cgpdg.learning.data.profile import Profile
 from cgpdg.learning.data.source import open_source
 from cgpdg.learning.mixture.predictive import gates
@@ -46,6 +47,16 @@ def test_a_logistic_target_gets_its_true_probabilities_with_and_without_a_cell()
     assert np.abs(whole - expit(1.5 * a - b)).mean() < 0.03
     without_b = expit(1.5 * a.to_numpy()[:, None] - b.to_numpy()[:200]).mean(axis=1)
     assert np.abs(model.predict(FRESH[["a"]], ["logistic"])["logistic"].probabilities[:, 1] - without_b).mean() < 0.04
+
+
+def test_rows_at_an_atom_get_the_linear_models_answer():
+    rng = np.random.default_rng(0)
+    age = rng.normal(size=1500)
+    income = np.where(rng.random(1500) < 0.5, 0, np.exp(0.3 * age + 0.1 * rng.normal(size=1500)))
+    rows = pd.DataFrame({"age": age, "income": income})
+    y = rng.random(1500) < expit(2 * income - 1)
+    found = Classifier().fit(rows, y).predict_proba(rows)[:, 1]
+    assert np.abs(found - LogisticRegression().fit(rows, y).predict_proba(rows)[:, 1])[income == 0].max() < 0.03
 
 
 def test_an_interaction_is_found_and_the_held_out_score_is_honest():
@@ -184,9 +195,10 @@ def test_a_bad_target_is_named():
 def test_gradients_match_finite_differences():
     rng = np.random.default_rng(0)
     rows = table(40, 0)[FEATURES].mask(rng.random((40, 3)) < 0.3)
-    variables = {"a": cgpdg.Continuous(), "b": cgpdg.Continuous(), "group": cgpdg.Discrete(list("pqr"))}
+    rows = rows.rename(columns={"group": flag_name("b")})
+    variables = {"a": cgpdg.Continuous(), "b": cgpdg.Continuous(), flag_name("b"): cgpdg.Discrete(list("pqr"))}
     source = open_source(rows, variables)
-    features = FeatureMatrix(variables, source.chunks[0], Profile.of(source), {})
+    features = FeatureMatrix(variables, source.chunks[0], Profile.of(source), {"b": [-3.0, 3.0]}, {})
     batch = features.batch(np.arange(40))
     heights = {gates.BIAS: 1, gates.LOGITS: 3, gates.STATE_TILTS: 3}
     heights |= dict.fromkeys([gates.MEANS, gates.LOG_STDS, gates.NUMBER_TILTS], 2)

@@ -14,7 +14,7 @@ _MOST_BINS = 128
 _LEAST_ROWS = 5  # of a bin, which must not give one row away
 _MOST_BINNED = 6  # columns. Each is as slow to train as all the others together
 _SMOOTH_DEGREE = 4  # of the polynomial in a number's rank that Gaussian classes can follow
-_CLEAR = 3.0  # standard errors
+_CLEAR = 2.2  # standard errors
 _LEAST_GAIN = 0.01  # of the targets' variance
 _REACH = 0.3  # of the way to the next bin: the least deviation, which leaves no number between two bins improbable
 

@@ -1,7 +1,7 @@
 """The columns that are not targets, as a dense matrix in which a latent class's log density is linear."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -71,9 +71,17 @@ class FeatureMatrix:
     """A row's features are: for each continuous column 1, z and z², and for each discrete state an indicator."""
 
     def __init__(
-        self, variables: Mapping[str, Variable], chunk: Chunk, profile: Profile, bins: Mapping[str, Bins]
+        self,
+        variables: Mapping[str, Variable],
+        chunk: Chunk,
+        profile: Profile,
+        atoms: Mapping[str, Sequence[float]],
+        bins: Mapping[str, Bins],
     ) -> None:
-        """A number that has `bins` counts as a discrete column, before the others."""
+        """A number that has `bins` counts as a discrete column, before the others.
+
+        One that has `atoms` has a flag among the `variables`. Its z is seen only in the flag's first state.
+        """
         coded = chunk[0]
         weights = chunk[1][: coded.n_rows]
         numbers = {name: v for name, v in variables.items() if isinstance(v, Continuous)}
@@ -98,6 +106,13 @@ class FeatureMatrix:
         """As `[state, shape]`: the functions of the states that a linear model takes."""
         self.basis = hstack([self.trends, _stacked(details)], "csr")
         """Those, and then the finer ones that training adds."""
+        places = {name: i for i, name in enumerate([*bins, *self.discrete])}
+        self._atoms = {j: np.array(atoms[name]) for j, name in enumerate(self.continuous) if name in atoms}
+        self._flags = np.array([places[flag_name(name)] for name in self.continuous if name in atoms], np.intp)
+        self.flagged = np.array(list(self._atoms), np.intp)
+        """The numbers that have atoms."""
+        self.off_atoms = self.bounds[self._flags]
+        """For each of those, the state in which z is seen."""
         n_states = len(self.frequencies)
         self._owners = np.arange(len(margins)).repeat(np.diff(self.bounds))
         self._adder = quickest(
@@ -114,8 +129,11 @@ class FeatureMatrix:
         drop_chances: Array = np.zeros(len(rows), REAL)
         if rng is not None:
             drop_chances = (_OVERSHOOT * np.maximum(1 - rng.random(len(rows), REAL) / _THINNED, 0)) ** 3
-            numbers[rng.random(numbers.shape, REAL) < drop_chances] = np.nan
-            states[rng.random(states.shape, REAL) < drop_chances] = len(self.frequencies)
+            is_dropped = rng.random(states.shape, REAL) < drop_chances
+            loses_number = rng.random(numbers.shape, REAL) < drop_chances
+            is_dropped[self._flags] = loses_number[self.flagged]
+            numbers[loses_number] = np.nan
+            states[is_dropped] = len(self.frequencies)
         matrix = np.zeros((3 * len(numbers) + len(self.frequencies) + 1, len(rows)), REAL)
         seen, filled, squares, indicators = self.split(matrix)
         is_seen = numbers == numbers
@@ -136,23 +154,21 @@ class FeatureMatrix:
         is_seen = self.to_states(self.by_column(batch.indicators))
         return np.vstack([batch.numbers, batch.indicators - is_seen * self.frequencies[:, None]])
 
-    def linear_basis(self, columns: Mapping[str, Variable]) -> csr_array:
+    def linear_basis(self) -> csr_array:
         """What a linear model takes, as `[z or state, term]`: each number, and then the trends.
 
-        At one of the `columns`' atoms z is unseen, so there the number's term goes to the state of its flag.
+        At an atom z is unseen, so there the number's term goes to the state of its flag.
         """
         n_numbers = len(self.continuous)
         numbers = eye_array(n_numbers + len(self.frequencies), n_numbers, format="lil")
         heights = np.ones(len(self.frequencies))
-        ends = dict(zip([*self.bins, *self.discrete], self.bounds[1:], strict=True))
-        for j, name in enumerate(self.continuous):
-            if isinstance(column := columns[name], Continuous) and column.coding and (end := ends.get(flag_name(name))):
-                states = np.arange(end - len(column.coding.atoms), end)
-                places = (np.array(column.coding.atoms) - self.standardised.centres[j]) / self.standardised.scales[j]
-                shares = self.frequencies[states]
-                spread = np.sqrt(1 + shares @ (places**2 - 1) - (shares @ places) ** 2)
-                numbers[np.append(j, n_numbers + states), j] = np.append(1, places) / spread
-                heights[end - column.coding.n_parts : end] = _FLAG_HEIGHT
+        for (j, atoms), first in zip(self._atoms.items(), self.off_atoms, strict=True):
+            states = first + 1 + np.arange(len(atoms))
+            places = (atoms - self.standardised.centres[j]) / self.standardised.scales[j]
+            shares = self.frequencies[states]
+            spread = np.sqrt(1 + shares @ (places**2 - 1) - (shares @ places) ** 2)
+            numbers[np.append(j, n_numbers + states), j] = np.append(1, places) / spread
+            heights[np.append(first, states)] = _FLAG_HEIGHT
         trends = block_diag([csr_array((n_numbers, 0)), self.trends * heights[:, None]])
         return csr_array(hstack([csr_array(numbers), trends])).astype(REAL)
 

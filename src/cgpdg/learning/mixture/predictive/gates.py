@@ -57,14 +57,19 @@ class Gates:
         plain = np.exp(values[LOGITS].clip(-_WIDEST_LOGIT, _WIDEST_LOGIT))
         self._plain = plain / features.to_states(features.by_column(plain))
         tilted = np.maximum(self._plain, np.exp(-_WIDEST_LOGIT))
-        tilted *= np.exp(values[STATE_TILTS].clip(-_WIDEST_LOGIT, _WIDEST_LOGIT))
+        # A tilt's normaliser goes to the class's share or, if z is unseen at atoms, to the state in which it is seen.
+        normalisers = self._tilts * (values[MEANS] + self.means) / 2
+        state_tilts = values[STATE_TILTS].copy()
+        state_tilts[features.off_atoms] += normalisers[features.flagged]
+        normalisers[features.flagged] = 0
+        tilted *= np.exp(state_tilts.clip(-_WIDEST_LOGIT, _WIDEST_LOGIT))
         masses = features.by_column(tilted)
         self.probabilities = np.maximum(tilted / features.to_states(masses), np.exp(_LEAST_LOG))
         # The tilts of states act on centred indicators.
         self._frequencies = features.frequencies[:, None, None]
         log_masses = values[BIAS][0] + np.log(masses).sum(axis=0)
         log_masses -= (values[STATE_TILTS] * self._frequencies).sum(axis=0)
-        log_masses += (self._tilts * (values[MEANS] + self.means)).sum(axis=0) / 2
+        log_masses += normalisers.sum(axis=0)
         self.shares, log_total = softmax(log_masses)
         self.log_shares = log_masses - log_total
 
@@ -90,12 +95,14 @@ class Gates:
         by_means = by_means + gaps / self.variances
         by_log_stds = by_log_stds + (squares - self.means * (sums + gaps)) / self.variances - counts
         by_logits = state_counts + self.probabilities * (by_bias - features.to_states(features.by_column(state_counts)))
-        by_plain_means = by_means + by_bias * self._tilts
+        by_normalisers = np.repeat(by_bias[None], len(self.means), axis=0)
+        by_normalisers[features.flagged] = by_logits[features.off_atoms]
+        by_plain_means = by_means + by_normalisers * self._tilts
         return {
             BIAS: by_bias,
             MEANS: by_plain_means,
             LOG_STDS: by_log_stds + (by_means + by_plain_means) * self._tilts * self.variances,
             LOGITS: by_logits - by_bias * self._plain,
-            NUMBER_TILTS: by_means * self.variances + by_bias * self.means,
+            NUMBER_TILTS: by_means * self.variances + by_normalisers * self.means,
             STATE_TILTS: by_logits - by_bias * self._frequencies,
         }

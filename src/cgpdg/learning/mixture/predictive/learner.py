@@ -1,13 +1,14 @@
 """A mixture that is trained to predict its targets. Its members are latent classes above all the columns."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints
+from cgpdg.core.coding import flag_name
 from cgpdg.core.errors import DataError
-from cgpdg.core.variables import Discrete, Variable
+from cgpdg.core.variables import Continuous, Discrete, Variable
 from cgpdg.graph.mixture import Mixture
 from cgpdg.inference.report import Report
 from cgpdg.learning.data.profile import Profile
@@ -52,14 +53,16 @@ def learn_targets(
         raise DataError(f"No row shows the target {name!r}. Give rows in which it is filled.")
     is_labelled = ~np.all([sample[0].missing(name) for name in names], axis=0)
     others = {name: v for name, v in variables.items() if name not in names}
-    features = FeatureMatrix(others, sample, profile, {})
+    codings = {name: v.coding for name, v in training.variables.items() if isinstance(v, Continuous) and v.coding}
+    atoms = {name: coding.atoms for name, coding in codings.items() if coding.atoms and flag_name(name) in others}
+    features = FeatureMatrix(others, sample, profile, atoms, {})
     folds = Folds(sample[1][: coded.n_rows], is_labelled, max((members or 0) - 1, _FOLDS))
-    linear_rows = _linear_rows(features, training.variables, folds, np.flatnonzero(is_labelled))
+    linear_rows = _linear_rows(features, folds, np.flatnonzero(is_labelled))
     outputs = np.vstack([_outputs(name, variables[name], sample, linear_rows.rows) for name in training.rules.kept])
     together = {name for group in training.rules.together for name in group}
     if bins := _bins(features, linear_rows, outputs, together):
-        features = FeatureMatrix(others, sample, profile, bins)
-        linear_rows = _linear_rows(features, training.variables, folds, np.flatnonzero(is_labelled))
+        features = FeatureMatrix(others, sample, profile, atoms, bins)
+        linear_rows = _linear_rows(features, folds, np.flatnonzero(is_labelled))
     targets = [_target(name, variables[name], sample, profile, features, linear_rows) for name in names]
     trainer = GradientTrainer(features, targets, folds, rng)
     progress("training flexible members")
@@ -80,8 +83,8 @@ def learn_targets(
     return Mixture(graphs_of(variables, features, targets, best.values, n_kept), report=report)
 
 
-def _linear_rows(features: FeatureMatrix, columns: Mapping[str, Variable], folds: Folds, labelled: Ints) -> LinearRows:
-    basis = features.linear_basis(columns)
+def _linear_rows(features: FeatureMatrix, folds: Folds, labelled: Ints) -> LinearRows:
+    basis = features.linear_basis()
     rows = labelled[: int(min(_MOST_LINEAR_ROWS, _MOST_LINEAR_CELLS / max(basis.shape[0], 1)))]
     weights = folds.weights[rows].astype(REAL)
     design = basis.T @ features.centred(rows)

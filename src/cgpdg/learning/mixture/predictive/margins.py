@@ -18,6 +18,7 @@ from cgpdg.learning.mixture.predictive.targets import Target
 
 _MOST_WIDENING = 0.75  # of a column's least precision, which a factor may take away
 _STEEPEST = 30.0  # a factor's log, where no class can reach a margin
+_MOST_GAIN = 300.0  # whose exponential is still finite
 _INSISTENCE = 30.0  # the penalty on a target's margin, in its standard deviations
 _ITERATIONS = 60
 
@@ -36,22 +37,29 @@ def with_margins(gates: Gates, features: FeatureMatrix, targets: list[Target], v
     n = len(features.continuous)
     precisions = 1 / gates.variances.astype(np.float64)
     slopes = gates.means * precisions
-    observed = np.concatenate([np.zeros(n), np.full(n, -0.5), features.frequencies])[:, None]
+    present = np.ones(n)
+    present[features.flagged] = features.frequencies[features.off_atoms]
+    observed = np.concatenate([np.zeros(n), -present / 2, features.frequencies])[:, None]
     shape = len(observed), len(gates.shares)
 
     def tilted(flat: Floats) -> tuple[Classes, Floats]:
         a, b, c = np.split(flat.reshape(*shape, 1), [n, 2 * n])
         variances = 1 / (precisions + b)
         means = (slopes + a) * variances
+        gains = (np.log(variances * precisions) + means * (slopes + a) - gates.means * slopes) / 2
         weights = gates.probabilities * np.exp(c)
+        # At an atom z is unseen, and its factor does not apply.
+        weights[features.off_atoms] *= np.exp(gains[features.flagged].clip(-_MOST_GAIN, _MOST_GAIN))
+        gains[features.flagged] = 0
         masses = features.by_column(weights)
-        gains = np.log(variances * precisions) + means * (slopes + a) - gates.means * slopes
-        shares, log_totals = softmax(gates.log_shares + gains.sum(axis=0) / 2 + np.log(masses).sum(axis=0))
+        shares, log_totals = softmax(gates.log_shares + gains.sum(axis=0) + np.log(masses).sum(axis=0))
         return Classes(shares, means, variances, weights / features.to_states(masses)), log_totals
 
     def objective(flat: Floats) -> tuple[float, Floats]:
         (shares, means, variances, probabilities), log_totals = tilted(flat)
-        moments = np.concatenate([means, -(means**2 + variances) / 2, probabilities])
+        seen = np.ones_like(means)
+        seen[features.flagged] = probabilities[features.off_atoms]
+        moments = np.concatenate([seen * means, -seen * (means**2 + variances) / 2, probabilities])
         loss = log_totals.sum() - (observed * flat.reshape(shape)).sum()
         gradient = (moments * shares).sum(axis=-1) - observed
         for target in targets:

@@ -92,20 +92,22 @@ def _imputation(tables):
         targets.append([f"Tables with the lowest {kind} error", _count(ratios < 1), "85%"])
         targets.append([f"Worst {kind} error over the better peer's", float(ratios.max()), "at most 1.1"])
     _targets([*targets, ["Time over missForest's", float(seconds[0].sum() / seconds[1].sum()), "at most 0.1"]])
-    if HYPERIMPUTE_PYTHON:
-        _beside_hyperimpute(first_mask)
+    _beside_hyperimpute(first_mask)
 
 
 def _beside_hyperimpute(ours):
-    """HyperImpute is slow, so it gets one mask of each table, until its time is spent."""
+    """HyperImpute is slow, so it gets one mask of each table, until its time is spent, or those that are kept."""
     both = {}
     spent = 0.0
     for name, own in ours.items():
-        if spent < HYPERIMPUTE_SECONDS:
+        is_kept = table_peers.hyperimputed.check_call_in_cache(name, SEEDS[0])
+        if is_kept or (HYPERIMPUTE_PYTHON and spent < HYPERIMPUTE_SECONDS):
             both[name] = own, table_peers.hyperimputed(name, SEEDS[0])
             spent += both[name][1][-1]
+    if not both:
+        return
     header = [f"{what}: {who}" for what in ("RMSE", "Wrong states", "Seconds") for who in ("cgpdg", "HyperImpute")]
-    title = f"The same on one mask of the first {len(both)} of {len(ours)} tables"
+    title = f"The same on one mask of {len(both)} of {len(ours)} tables"
     numbers, states, seconds = _measured(title, header, both, lambda _, pair: np.ravel(pair, "F")).reshape(3, 2, -1)
     _targets(
         [

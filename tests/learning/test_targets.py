@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 import cgpdg
@@ -55,8 +55,10 @@ def test_rows_at_an_atom_get_the_linear_models_answer():
     income = np.where(rng.random(1500) < 0.5, 0, np.exp(0.3 * age + 0.1 * rng.normal(size=1500)))
     rows = pd.DataFrame({"age": age, "income": income})
     y = rng.random(1500) < expit(2 * income - 1)
-    found = Classifier().fit(rows, y).predict_proba(rows)[:, 1]
-    assert np.abs(found - LogisticRegression().fit(rows, y).predict_proba(rows)[:, 1])[income == 0].max() < 0.03
+    found = logit(Classifier().fit(rows, y).predict_proba(rows)[income == 0, 1])
+    line = np.polyfit(age[income == 0], found, 1)
+    assert np.abs(found - np.polyval(line, age[income == 0])).max() < 0.005
+    assert line == pytest.approx([0, -1], abs=0.2)
 
 
 def test_an_interaction_is_found_and_the_held_out_score_is_honest():

@@ -71,7 +71,7 @@ def _gain(bins: Bins, codes: Ints, residuals: Floats) -> float:
     sums = np.column_stack([np.bincount(codes, own) for own in residuals])
     smooth = curves @ np.linalg.lstsq(curves * roots, sums / roots, rcond=None)[0]
     squares = np.column_stack([np.bincount(codes, own) for own in np.square(residuals - smooth.T[:, codes])])
-    squares /= counts[:, None]
+    squares = squares / counts[:, None]
     gain = np.square((sums - smooth * counts[:, None]) / roots).sum() - squares.sum()
     # Two outputs of one label are the same but for their sign, so their errors add.
     return float(gain) if gain > _CLEAR * np.sqrt(2 * np.square(squares.sum(axis=1)).sum()) else 0.0

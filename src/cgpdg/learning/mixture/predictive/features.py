@@ -129,11 +129,11 @@ class FeatureMatrix:
         drop_chances: Array = np.zeros(len(rows), REAL)
         if rng is not None:
             drop_chances = (_OVERSHOOT * np.maximum(1 - rng.random(len(rows), REAL) / _THINNED, 0)) ** 3
-            is_dropped = rng.random(states.shape, REAL) < drop_chances
             loses_number = rng.random(numbers.shape, REAL) < drop_chances
-            is_dropped[self._flags] = loses_number[self.flagged]
+            loses_state = rng.random(states.shape, REAL) < drop_chances
+            loses_state[self._flags] = loses_number[self.flagged]
             numbers[loses_number] = np.nan
-            states[is_dropped] = len(self.frequencies)
+            states[loses_state] = len(self.frequencies)
         matrix = np.zeros((3 * len(numbers) + len(self.frequencies) + 1, len(rows)), REAL)
         seen, filled, squares, indicators = self.split(matrix)
         is_seen = numbers == numbers

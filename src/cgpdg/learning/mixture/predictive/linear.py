@@ -16,7 +16,8 @@ _SETTLED = 1e-4  # a smaller change in that loss, when the penalty no longer bin
 _ROUGH_PENALTY = 3.0
 _FREE = 0.01  # the penalty on an intercept, which keeps that of an absent class finite
 # For each penalty. The start is the last one's solution, the directions are whitened, and scores are single precision.
-_SEARCH = {"maxiter": 12, "ftol": 1e-5}
+_ITERATIONS = 12
+_PRECISION = 1e-5
 
 
 def fit_linear(
@@ -52,7 +53,9 @@ def fit_linear(
         penalties = np.append(_FREE, np.full(len(rotated) - 1, penalty))
         units = 1 / np.sqrt(squares * curvature + penalties)
         start = (weights / units).ravel()
-        found = minimize(objective, start, (units, penalties), "L-BFGS-B", True, options=_SEARCH)
+        found = minimize(
+            objective, start, (units, penalties), "L-BFGS-B", True, options={"maxiter": _ITERATIONS, "ftol": _PRECISION}
+        )
         weights = found.x.reshape(best.shape) * units
         losses, _, curvature = loss(scores(weights))
         steepness = (np.square(weights[-1, :, 1:] @ axes.T) @ variances).max()

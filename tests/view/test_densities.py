@@ -75,3 +75,10 @@ def test_numbers_keep_the_digits_that_matter():
     assert style.moments(42017.3, 1801.9) == "42017 ± 1802"
     assert style.moments(1e-17, 1.0) == "0 ± 1"
     assert style.moments(9.51234, 0.0) == "9.51234"
+
+
+@pytest.mark.parametrize(("share", "height"), [(0.5, 1.0), (0.1, 1.0), (0.005, 0.05)])
+def test_a_trace_of_density_does_not_tower_over_a_stem(share, height):
+    net = Network({"K": Categorical(range(2), [share, 1 - share]), "X": Gaussian([0, 1], [1, 0], parents=["K"])})
+    _, y, _, top = curve(net.query()["X"])
+    assert max(y) / top == pytest.approx(height)

@@ -18,6 +18,7 @@ _MOST_PEAKS = 12
 _MOST_PANELS = 32
 _POINTS_A_PEAK = 24  # a narrower component gets so many points of its own
 _THINNEST = 1 / 40  # of the axis; the room for a thinner spike is set by its area, not its height
+_FULL_HEIGHT = 0.1  # of the probability. A density with less is drawn lower, or it would tower over the stems
 
 
 class Curve(NamedTuple):
@@ -109,7 +110,8 @@ class Density:
         width = _THINNEST * (high - low)
         areas = np.r_[0, np.cumsum(np.diff(x) * (y[1:] + y[:-1]) / 2)]
         blurred = (np.interp(x + width, x, areas) - areas) / width
-        return Curve(x.tolist(), y.tolist(), self._masses, float(min(y.max(), 3 * blurred.max())))
+        height = np.clip(self._shape.total, _TAIL, _FULL_HEIGHT) / _FULL_HEIGHT
+        return Curve(x.tolist(), y.tolist(), self._masses, float(min(y.max(), 3 * blurred.max()) / height))
 
     def distance(self, other: "Density") -> float:
         """About the widest gap between two distribution functions, which serves to rank variables."""

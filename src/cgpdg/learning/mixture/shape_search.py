@@ -1,5 +1,6 @@
 """Choosing on held-out rows the shapes of a mixture's members, and the smoothing that keeps its own rows unknown."""
 
+import math
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -30,7 +31,8 @@ _COMPARED_ROWS = 500  # of those that were trained on, beside the held-out ones
 
 # The AUC with which a row's score tells whether the row was trained on.
 _SUSPECT_AUC = 0.57  # from one split, whose two sides differ by chance too
-_MOST_AUC = 0.575
+_MOST_AUC = 0.6
+_AUC_ERROR = 0.35  # over the root of the rows: the margin for an estimate from so few
 _NO_HELP = 0.005
 _CAUTIONS = (1.7, 2.6, 4.0, 6.0, 9.0, 15.0, 30.0, 100.0)
 
@@ -126,9 +128,10 @@ def choose(
 
 def _cautious(sample: Chunk, splits: list[_Split], first: ShapeShares, progress: Progress) -> ShapeShares:
     """The same shapes with the least smoothing that hides their rows or, failing that, after which no more helps."""
+    most = _MOST_AUC - _AUC_ERROR / math.sqrt(sample[0].n_rows)
     choices = [first]
     for caution in _CAUTIONS:
-        if choices[-1].auc <= _MOST_AUC:
+        if choices[-1].auc <= most:
             return choices[-1]
         progress("smoothing more, so that no row is given away")
         splits = [split.with_caution(choices[-1].shares, caution) for split in splits]

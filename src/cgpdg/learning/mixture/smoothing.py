@@ -82,7 +82,7 @@ class Smoother:
         numbers: dict[str, Floats | Regression] = {}
         for stack in self._links:
             counts = np.array([statistics[name] for name in stack.names])
-            imaginary = _LINK_ROWS * lightness * _around(stack.near, counts)
+            imaginary = _LINK_ROWS * caution * lightness * _around(stack.near, counts)
             numbers.update(zip(stack.names, TableEstimator(imaginary).estimate(counts), strict=True))
         filtered = self.overview.factors.filtered(statistics, by_root, caution) if self.shape.is_factored else {}
         for stack in self._leaves:

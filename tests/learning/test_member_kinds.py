@@ -119,6 +119,13 @@ def test_the_dense_e_step_is_the_engines(prepared):
         assert dense.statistics["age"].scatter == pytest.approx(engine.statistics["age"].scatter)
 
 
+def test_a_short_questionnaire_is_not_given_away_by_its_scores():
+    rng = np.random.default_rng(0)
+    cells = rng.normal(size=(1200, 3)) @ rng.normal(0, 0.6, (3, 32)) + rng.normal(0, 0.7, (1200, 32))
+    rows = pd.DataFrame(np.clip(cells.round(), -2, 2).astype(int))
+    assert roc_auc_score(np.arange(1200) < 200, cgpdg.learn(rows[:200]).log_prob(rows, unknown="missing")) < 0.64
+
+
 def test_a_small_table_is_not_given_away_by_its_scores():
     rng = np.random.default_rng(0)
     cells = np.tanh(rng.normal(size=(1150, 3)) @ rng.normal(size=(3, 12))) + rng.normal(0, 0.1, (1150, 12))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import logsumexp
@@ -20,6 +21,7 @@ from cgpdg.learning.mixture.hidden_trees import HiddenTree
 from cgpdg.learning.mixture.members import MemberTrainer, held_out_weights
 from cgpdg.learning.mixture.overview import Together
 from cgpdg.learning.mixture.shapes import Shape
+from cgpdg.learning.mixture.smoothing import LAST_RESORT
 from cgpdg.tables.coded import Coded
 
 _MOST_SPLITS = 3  # of a small table, into rows to train on and rows to hold out
@@ -34,7 +36,7 @@ _SUSPECT_AUC = 0.57  # from one split, whose two sides differ by chance too
 _MOST_AUC = 0.6
 _AUC_ERROR = 0.35  # over the root of the rows: the margin for an estimate from so few
 _NO_HELP = 0.005
-_CAUTIONS = (1.7, 2.6, 4.0, 6.0, 9.0, 15.0, 30.0, 100.0)
+_CAUTIONS = (1.7, 2.6, 4.0, 6.0, 9.0, 15.0, 30.0, LAST_RESORT, 300.0, 1000.0, 3000.0)
 
 
 @dataclass(frozen=True)
@@ -128,11 +130,13 @@ def choose(
 
 def _cautious(sample: Chunk, splits: list[_Split], first: ShapeShares, progress: Progress) -> ShapeShares:
     """The same shapes with the least smoothing that hides their rows or, failing that, after which no more helps."""
-    most = _MOST_AUC - _AUC_ERROR / math.sqrt(sample[0].n_rows)
+    margin = _AUC_ERROR / math.sqrt(sample[0].n_rows)
     choices = [first]
-    for caution in _CAUTIONS:
-        if choices[-1].auc <= most:
+    for before, caution in pairwise((1.0, *_CAUTIONS)):
+        if choices[-1].auc <= _MOST_AUC - margin:
             return choices[-1]
+        if before == LAST_RESORT and choices[-1].auc <= _MOST_AUC + margin / 2:
+            break  # so much is lost from here on that the leak must be clear
         progress("smoothing more, so that no row is given away")
         splits = [split.with_caution(choices[-1].shares, caution) for split in splits]
         choices.append(_weighed(sample, splits))

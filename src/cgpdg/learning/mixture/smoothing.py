@@ -32,6 +32,10 @@ _LIGHTEST = 0.2
 _NO_ROWS = 1e-9  # keeps the shares of an empty state defined
 _SURE_ROWS = 10  # for each column of a block. With more, its correlations are shrunk less, so that a line stays thin.
 
+LAST_RESORT = 100.0
+"""The caution beyond which all states become neighbours."""
+_WIDENING = 400.0  # further caution, at which a state is as close to all as to its nearest
+
 
 class _Stack(NamedTuple):
     """Parts of one kind and size, which are estimated at once. A member has many small ones."""
@@ -80,22 +84,26 @@ class Smoother:
         lightness = min(max(_FULLY_SMOOTHED / by_root.sum(), _LIGHTEST), 1.0)
         caution = self.shape.caution
         numbers: dict[str, Floats | Regression] = {}
-        for stack in self._links:
+        for stack in map(self._widened, self._links):
             counts = np.array([statistics[name] for name in stack.names])
             imaginary = _LINK_ROWS * caution * lightness * _around(stack.near, counts)
             numbers.update(zip(stack.names, TableEstimator(imaginary).estimate(counts), strict=True))
         filtered = self.overview.factors.filtered(statistics, by_root, caution) if self.shape.is_factored else {}
-        for stack in self._leaves:
+        for stack in map(self._widened, self._leaves):
             counts = np.array([statistics[name] for name in stack.names])
             if filtered:
                 imaginary = _FACTOR_ROWS * caution * np.array([filtered[name] for name in stack.names])
             else:
                 imaginary = self._for_leaves(counts, _around(stack.near, counts), lightness)
             numbers.update(zip(stack.names, TableEstimator(imaginary).estimate(counts), strict=True))
-        for stack in self._blocks:
+        for stack in map(self._widened, self._blocks):
             chains = self._chains(stack, [statistics[name] for name in stack.names])
             numbers.update(zip(stack.names, map(Regression, *chains), strict=True))
         return numbers
+
+    def _widened(self, stack: _Stack) -> _Stack:
+        """As a last resort all states are neighbours, since the average of a few still gives their rows away."""
+        return stack._replace(near=stack.near + (max(self.shape.caution - LAST_RESORT, 0) / _WIDENING) ** 2)
 
     def _for_leaves(self, counts: Floats, around: Floats, lightness: float) -> Floats:
         """A column alone at its place is smoothed by the link above. One that shares its place is not."""

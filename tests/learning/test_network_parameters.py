@@ -282,3 +282,13 @@ def test_too_many_parents_are_refused_before_allocation():
 def test_mistakes_are_named(structure, options, message):
     with pytest.raises(Error, match=message):
         fit(structure, {"G": ["a", "b", "a"], "X": [0.1, 0.7, 0.4]}, **options)
+
+
+@pytest.mark.filterwarnings("ignore:No row shows")
+def test_a_hidden_number_is_fitted_alike_in_any_unit():
+    def factor(spread, noise):
+        return Network({"h": Gaussian(0, spread)} | {name: Gaussian(0, noise, {"h": 1}, ["h"]) for name in "xyz"})
+
+    rows = factor(1, 0.5).sample(300, seed=0)[list("xyz")]
+    plain, tiny = (fit(factor(2 * unit, 2 * unit), rows * unit).query()["h"].std / unit for unit in (1, 1e-8))
+    assert tiny == pytest.approx(plain, rel=1e-3)

@@ -338,3 +338,18 @@ def test_em_never_loses_on_random_networks(n_discrete, n_continuous, seed):
 def test_fitting_a_network_loads_no_sequence_kernels():
     program = "import sys, cgpdg; cgpdg.fit; assert 'cgpdg.sequence' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_hidden_level_is_fitted_alike_in_any_unit():
+    def walk(drift, noise):
+        level = Gaussian(0, drift, {"level[-1]": 1}, ["level[-1]"])
+        seen = Gaussian(0, noise, {"level": 1}, ["level"])
+        return DynamicNetwork({"level": level, "seen": seen}, first={"level": Gaussian(0, noise)})
+
+    rows = walk(1, 3).sample(300, seed=0)[["seen"]]
+    plain, tiny = (
+        fit(walk(5 * unit, 5 * unit), rows * unit, fixed=["seen.intercept", "seen.weights"]).distributions["level"].std
+        / unit
+        for unit in (1, 1e-8)
+    )
+    assert tiny == pytest.approx(plain, rel=1e-2)

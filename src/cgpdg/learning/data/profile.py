@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -85,6 +85,13 @@ class Profile:
     def spread(self, names: Sequence[str]) -> tuple[Floats, Floats]:
         """The means and variances of continuous columns. One that shows no spread gets a variance of 1."""
         return np.array([self.mean(name) for name in names]), np.array([self.variance(name) or 1.0 for name in names])
+
+    @cached_property
+    def finest_variance(self) -> float:
+        """The scale for a hidden variable's floor, which must not bind in a table of very small numbers."""
+        return min(
+            [1.0, *(self.variance(name) or 1.0 for name, own in self.totals.items() if isinstance(own, Moments))]
+        )
 
     def _has_numbers(self, name: str) -> bool:
         return name in self.totals and bool(self.totals[name].count.item())

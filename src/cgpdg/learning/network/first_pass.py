@@ -61,9 +61,10 @@ class FirstPass:
         assert isinstance(family.variable, Continuous)
         means, variances = self.profile.spread(family.measured)
         seen = self.seen[family.owner]
+        variance = variances[0] if self.profile.shows(family.child) else self.profile.finest_variance
         # The spread between configurations says nothing of how narrow one of them can be.
-        within = seen.scatter[:, 0, 0].sum() / seen.count.sum() if seen.count.any() else variances[0]
-        floor = variance_floor(family.variable, max(within, _LEAST_WITHIN * variances[0]), means[0])
+        within = seen.scatter[:, 0, 0].sum() / seen.count.sum() if seen.count.any() else variance
+        floor = variance_floor(family.variable, max(within, _LEAST_WITHIN * variance), means[0])
         return Pooling(means, variances, floor, self.unit)
 
     def estimator(self, family: Family, prior: Prior, expected: Any = None, **table: Any) -> Estimator:

@@ -91,7 +91,7 @@ class Corpus:
         column = self.steps.coded.column(name)
         seen = column[~np.isnan(column)] if np.isnan(column.min()) else column
         if not len(seen):
-            return variance_floor(variable, 0.0)
+            return variance_floor(variable, self.profile.finest_variance)
         probe = seen[:: 1 + len(seen) // _PROBE_ROWS]
         probe = seen if probe.min() == probe.max() else probe
         median, variance = bulk(probe)

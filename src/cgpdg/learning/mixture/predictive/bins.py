@@ -70,8 +70,8 @@ def _gain(bins: Bins, codes: Ints, residuals: Floats) -> float:
     roots = np.sqrt(counts)[:, None]
     sums = np.column_stack([np.bincount(codes, own) for own in residuals])
     smooth = curves @ np.linalg.lstsq(curves * roots, sums / roots, rcond=None)[0]
-    squares = np.column_stack([np.bincount(codes, own) for own in np.square(residuals - smooth.T[:, codes])])
-    squares = squares / counts[:, None]
+    rests = np.square(residuals - smooth.T[:, codes])
+    squares = np.column_stack([np.bincount(codes, own) / counts for own in rests])
     gain = np.square((sums - smooth * counts[:, None]) / roots).sum() - squares.sum()
     # Two outputs of one label are the same but for their sign, so their errors add.
     return float(gain) if gain > _CLEAR * np.sqrt(2 * np.square(squares.sum(axis=1)).sum()) else 0.0

@@ -257,7 +257,17 @@ def test_a_quotient_a_square_of_either_sign_and_the_year_of_a_date():
 def test_an_interval_for_a_centred_copy_holds_its_value():
     scores = np.random.default_rng(0).integers(8, 37, 700) / 2
     rows = pd.DataFrame({"score": scores, "centred": scores - scores.mean()})
-    assert rows["centred"].between(*learn(rows).predict(rows, ["centred"])["centred"].quantile([0.05, 0.95]).T).all()
+    model = learn(rows)
+    assert rows["centred"].between(*model.predict(rows, ["centred"])["centred"].quantile([0.05, 0.95]).T).all()
+    draws = model.sample(500, seed=0)
+    assert draws["centred"].to_numpy() == pytest.approx(draws["score"] - scores.mean())
+
+
+def test_weights_that_add_up_to_one_keep_a_pile():
+    rng = np.random.default_rng(0)
+    refunds = np.where(rng.random(1000) < 0.9, 0, rng.lognormal(3, 1, 1000).round(2))
+    model = cgpdg.learn({"refund": refunds}, weights=np.full(1000, 0.001), members=1)
+    assert model.query()["refund"].cdf(0) == pytest.approx(np.mean(refunds == 0), abs=0.01)
 
 
 def test_a_pile_inside_a_term_of_a_sum():

@@ -42,12 +42,15 @@ def find_sums(variables: Mapping[str, Variable], coded: Coded) -> dict[str, Sum]
         return {}
     numbers = {name: as_numbers(variable, coded.column(name)) for name, variable in variables.items()}
     names, rows = _mostly_complete(numbers)
+    stepless = {name for name, v in variables.items() if isinstance(v, Continuous) and not v.step}
     sums: dict[str, Sum] = {}
     for relation in _relations(names, np.array([numbers[name][rows] for name in names])):
         lone = [name for name in relation if sum(w * relation[name] > 0 for w in relation.values()) == 1]
         # Among equals the widest term is the total, since smoothing would swamp a small difference of large ones.
         spreads = {name: abs(weight) * np.nanstd(numbers[name]) for name, weight in relation.items()}
         total = max(relation, key=lambda name: (sizes[name] == np.inf, name in lone, sizes[name], spreads[name]))
+        if len(relation) == 2 and len(unrounded := stepless.intersection(relation)) == 1:
+            (total,) = unrounded  # a centred copy follows its source, whose grid it could not keep otherwise
         weights = {name: float(f"{-w / relation[total]:.7g}") for name, w in relation.items() if name != total}
         is_term = any(total in dict(found.weights) for found in sums.values())
         is_function = len(relation) == 2 and sizes[total] < np.inf

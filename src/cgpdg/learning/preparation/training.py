@@ -106,7 +106,7 @@ def prepare(
     rules = SharpRules(targets)
     if not for_mixture and not any(isinstance(variable, Continuous) for variable in variables.values()):
         return Training(variables, left_out, seen, rules, seen, None)
-    sample = seen.shuffled(_SAMPLE_ROWS, np.random.default_rng(0))  # whatever the learner's seed
+    sample = seen.shuffled(_SAMPLE_ROWS, np.random.default_rng(0), seen.lift)  # whatever the learner's seed
     sums = find_sums(variables, sample[0])
     variables = _with_codings(variables, columns, sample, sums, for_mixture, targets)
     if for_mixture:
@@ -154,7 +154,10 @@ def _with_codings(
     bands = {}
     if for_mixture:  # the arcs of a network are there to be cut, which these rules would not know of
         kinds = {name: v for name, v in free.items() if name not in sums or isinstance(v, Continuous)}
-        rules |= find_products(kinds, sample[0], summed)
+        products = find_products(kinds, sample[0], summed)
+        # On the plain scales of a target's predictors, draws come far too near 0 for a logarithm or a quotient.
+        is_kept = {name: not targets or not {name, *own.terms}.isdisjoint(targets) for name, own in products.items()}
+        rules |= {name: own for name, own in products.items() if is_kept[name]}
         bands = find_bands(kinds, sample[0], rules)
     coded = dict(variables)
     for name, coding in codings.items():

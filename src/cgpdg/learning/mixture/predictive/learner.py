@@ -30,6 +30,7 @@ _MOST_CELLS = 1 << 25  # that are held in memory. Training draws fewer than that
 _MOST_LINEAR_ROWS = 20_000
 _MOST_LINEAR_CELLS = 8e6  # their decomposition takes some seconds
 _FOLDS = 4
+_MANY_ROWS = 9000  # from which members differ so little that half as many folds will do
 _MARGIN = 0.5  # standard errors, by which flexible members must beat linear ones
 _MOST_COMBINATIONS = 64  # of the targets' levels, for a linear member to have a component for each
 
@@ -56,7 +57,8 @@ def learn_targets(
     codings = {name: v.coding for name, v in training.variables.items() if isinstance(v, Continuous) and v.coding}
     atoms = {name: coding.atoms for name, coding in codings.items() if coding.atoms and flag_name(name) in others}
     features = FeatureMatrix(others, sample, profile, atoms, {})
-    folds = Folds(sample[1][: coded.n_rows], is_labelled, max((members or 0) - 1, _FOLDS))
+    n_folds = _FOLDS if is_labelled.sum() < _MANY_ROWS else _FOLDS // 2
+    folds = Folds(sample[1][: coded.n_rows], is_labelled, max((members or 0) - 1, n_folds))
     linear_rows = _linear_rows(features, folds, np.flatnonzero(is_labelled))
     outputs = np.vstack([_outputs(name, variables[name], sample, linear_rows.rows) for name in training.rules.kept])
     together = {name for group in training.rules.together for name in group}

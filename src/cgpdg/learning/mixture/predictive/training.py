@@ -24,8 +24,9 @@ from cgpdg.learning.mixture.predictive.gates import (
 from cgpdg.learning.mixture.predictive.styles import Style
 from cgpdg.learning.mixture.predictive.targets import ForwardPass, Target
 
-# Up to so many rows, these sizes hold. Steps grow with the square root of the rows, and the others with the fourth.
+# Up to so many rows, these sizes hold. Steps grow with this power of the rows, and the others with the fourth root.
 _SMALL_TABLE = 2000
+_LENGTHENING = 0.4
 _BATCH_ROWS = 128
 _CLASSES = 24  # of a flexible member
 _CLASSES_A_LEVEL = 4  # at least, unless that makes more than
@@ -38,6 +39,7 @@ _PATIENCE = 5  # checks
 _EVENNESS = 0.1  # the penalty on the variance of the members' log evidence
 _MOST_EXCESS = 2.0  # nats, beyond which that penalty is linear
 _FIRST_SHIFT = 0.7  # of the way from the table's mean to a class's first row
+_CALMING = 0.3  # the power of the rows by which the gates' rate falls: many rows settle finer boundaries
 _SHARED_GATE_RATE = 0.02
 _OWN_PENALTY = 0.6
 _SHARED_PENALTY = 0.2
@@ -67,7 +69,7 @@ class GradientTrainer:
         """Climb the conditional likelihood, and keep the parameters that did best on held-out rows."""
         folds = self._folds
         growth = 1.0 if style.is_linear else max(folds.n_rows / _SMALL_TABLE, 1.0)
-        n_steps = round(style.n_steps * growth**0.5)
+        n_steps = round(style.n_steps * growth**_LENGTHENING)
         size = round(_BATCH_ROWS * growth**0.25)
         adam = Adam(self._parameters(style, growth), folds.n_rows)
         # Linear members cannot overfit: they train their clusters, which matter only to rows with gaps.
@@ -139,7 +141,7 @@ class GradientTrainer:
         ).reshape(-1, *anchors.shape)
 
         def gate(base: Array, softness: float, start: Array | float = 0.0) -> Parameter:
-            own = Term(owners, style.gate_rate, _OWN_PENALTY * softness, start)
+            own = Term(owners, style.gate_rate / growth**_CALMING, _OWN_PENALTY * softness, start)
             return Parameter(base * everywhere, [own, Term(shared, _SHARED_GATE_RATE, _SHARED_PENALTY * softness)])
 
         offsets = [Term(owners, style.gate_rate, _BIAS_PENALTY), Term(codes, style.shared_rate, _BIAS_PENALTY)]

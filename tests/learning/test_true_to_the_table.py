@@ -184,6 +184,13 @@ def test_unevenly_spaced_values_are_drawn_as_often_as_they_occur():
     assert draws.corr().iloc[0, 1] == pytest.approx(rows.corr().iloc[0, 1], abs=0.04)
 
 
+@pytest.mark.parametrize("decimals", [2, 10])
+def test_the_few_rows_of_one_person_are_no_bound(decimals):
+    salaries = np.sort(np.random.default_rng(0).normal(5e4, 1e4, 150)).round(decimals)
+    salary = cgpdg.learn_network({"salary": salaries.repeat([3, *[1] * 148, 4])}).variables["salary"]
+    assert (salary.low, salary.high, salary.coding.points) == (0, np.inf, ())
+
+
 def test_the_value_of_one_heavy_row_is_no_heap():
     rows = pd.DataFrame({"x": np.random.default_rng(0).normal(size=200)})
     assert not cgpdg.learn(rows, weights=np.full(200, 30), members=1).variables["x"].coding.points

@@ -31,6 +31,7 @@ _FEW_CELLS = 3
 _FEW_SHARE = 1 / 200  # of a long column
 _PILE = 0.7  # of the cells at the next value
 _CUT_OFF = 8  # rows
+_COARSE = 2.5  # steps between a column's last two values
 _MOST_NAMED = 12  # in one notice
 _STRAY = 20  # times the range of a column's other cells
 _ID_NAME = re.compile(r"(?i:(?:^|[_ .])id|^rownames|^index|^unnamed: 0)$|[a-z]I[Dd]$")
@@ -359,16 +360,19 @@ def _few_cells(column: ColumnSummary) -> float:
     return max(_FEW_CELLS, _FEW_SHARE * column.n_filled)
 
 
-def _is_pile(counts: list[int]) -> bool:
+def _is_pile(ends: tuple[tuple[float, int], ...], step: float) -> bool:
     """From an end inward. A tail that dwindles on a coarse grid is no pile, nor are a few cells that tie by chance.
 
     One that is cut off is, if its ratios of counts would put many rows in the next cell.
     """
+    values, counts = zip(*ends, strict=True)
+    if counts[0] < _REPEATS and abs(values[1] - values[0]) > _COARSE * step:
+        return False  # so fine a value is likely one person's, in a few rows
     if len(counts) > 2:
         ratio = counts[0] / counts[1]
         if counts[0] * ratio * min(ratio * counts[2] / counts[1], 1) >= _CUT_OFF:
             return True
-    return counts[0] >= _PILE * counts[1] and (counts[0] >= _REPEATS or min(counts) >= _FEW_CELLS)
+    return bool(counts[0] >= _PILE * counts[1] and (counts[0] >= _REPEATS or min(counts) >= _FEW_CELLS))
 
 
 def _continuous(column: ColumnSummary) -> Continuous:
@@ -376,9 +380,8 @@ def _continuous(column: ColumnSummary) -> Continuous:
     (low, at_low), (high, at_high) = column.ends[0], column.ends[-1]
     pile = _few_cells(column) if low < high else math.inf
     if len(column.ends) > 2:
-        counts = [count for _, count in column.ends]
-        at_low *= _is_pile(counts[:N_ENDS])
-        at_high *= _is_pile(counts[: -N_ENDS - 1 : -1])
+        at_low *= _is_pile(column.ends[:N_ENDS], column.step)
+        at_high *= _is_pile(column.ends[: -N_ENDS - 1 : -1], column.step)
     return Continuous(
         low if at_low >= pile else 0.0 if low >= 0 else -math.inf,
         high if at_high >= pile else 0.0 if high <= 0 and low < 0 else _whole_share(column),

@@ -67,6 +67,16 @@ def test_a_new_group_is_answered_from_those_like_it(nested):
     assert np.median(nested.log_prob(rows)) > -60
 
 
+def test_a_groups_own_value_is_no_anomaly(nested, schools):
+    rows = schools[:900].copy()
+    rows.loc[0, "size"] += 50
+    found = cgpdg.anomalies(rows, nested)
+    assert found["score"].idxmax() == 0
+    assert found["cells"][0].startswith("size=")
+    assert (found["cells"] != "").mean() < 0.03
+    assert abs(found["score"].median()) < 0.75
+
+
 def test_a_group_of_one_is_not_saved(nested, schools, tmp_path):
     cgpdg.save(nested, tmp_path / "model.json")
     loaded = cgpdg.load(tmp_path / "model.json")

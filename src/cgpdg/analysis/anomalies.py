@@ -107,10 +107,12 @@ def _judged(variable: Variable, hidden: HiddenCells, whole: Floats) -> _Surprisa
         if isinstance(variable, Discrete):
             return _states(cells, surprisal, hidden.predicted)
         at_atom = np.isin(variable.snap(cells), variable.coding.atoms if variable.coding else ())
+        widths = np.full(len(cells), variable.step)
         for scale in (scale for scale in scales_of(variable) if len(scale.heaps)):
             heaps = scale.heap_of(cells)
             surprisal += np.where(heaps < 0, 0.0, np.log(scale.heap_widths)[heaps])  # which makes it a density's
-        return _numbers(cells, surprisal, at_atom, *hidden.predicted)
+            widths = np.where(heaps < 0, widths, scale.heap_widths[heaps])
+        return _numbers(cells, surprisal, at_atom, widths, *hidden.predicted)
 
 
 def _by_equation(learned: _Surprisals, values: Floats, mean: Floats, variance: Floats) -> _Surprisals:
@@ -130,16 +132,21 @@ def _states(codes: Array, surprisal: Floats, probabilities: Floats) -> _Surprisa
     return _Surprisals(surprisal - entropy, squares - entropy**2, tail, probabilities.argmax(axis=0))
 
 
-def _numbers(values: Floats, surprisal: Floats, at_atom: Array, mean: Floats, variance: Floats) -> _Surprisals:
+def _numbers(
+    values: Floats, surprisal: Floats, at_atom: Array, widths: Floats, mean: Floats, variance: Floats
+) -> _Surprisals:
     """Measured from the peak of a normal of the same variance, the surprisal has no units, and is z² / 2 for one.
 
-    A far outlier may have a narrow component of its own, so Chebyshev's bound on its tail counts too.
+    A far outlier may have a narrow component of its own, so Chebyshev's bound on its tail counts too. No peak is
+    narrower than the `widths` of the numbers that a value stands for, or a value that is all but sure would surprise.
     """
-    by_density = surprisal - 0.5 * np.log(2 * math.pi * variance)
+    spread = np.maximum(2 * math.pi * variance, np.square(widths))
+    by_density = surprisal - 0.5 * np.log(spread)
     nats = np.fmax(np.fmax(by_density, np.log(np.square(values - mean) / variance)), 0.0)
     nats = np.where(at_atom, np.maximum(surprisal, 0.0), nats)  # that is a probability, which has no units
-    nats = np.where(variance > 0, nats, np.where(surprisal == np.inf, np.inf, 0.5))
-    return _Surprisals(nats - 0.5, np.where(variance > 0, 0.5, 0.0), erfc(np.sqrt(nats)), mean)
+    nats = np.where(variance > 0, nats, np.where(surprisal == np.inf, np.inf, 0.0))
+    usual = np.where(variance > 0, math.pi * variance / spread, 0.0)  # z² / 2 has a mean and a variance of 1/2
+    return _Surprisals(nats - usual, usual, erfc(np.sqrt(nats)), mean)
 
 
 def _shown(model: Model, name: str, cell: Any, digits: int = 10) -> str:

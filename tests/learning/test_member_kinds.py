@@ -145,3 +145,13 @@ def test_a_small_table_is_not_given_away_by_its_scores():
         for part in (rows, rows[::-1])
     ]
     assert np.mean(aucs) < 0.62
+
+
+def test_a_model_that_need_not_hide_its_rows_imputes_a_small_table_better():
+    rng = np.random.default_rng(0)
+    cells = np.tanh(rng.normal(size=(150, 3)) @ rng.normal(size=(3, 12))) + rng.normal(0, 0.1, (150, 12))
+    rows = holed(pd.DataFrame(cells))
+    hidden, bare = (
+        ((cgpdg.learn(rows, hide_rows=h).impute(rows) - cells) ** 2).to_numpy().sum() for h in (True, False)
+    )
+    assert bare < hidden

@@ -67,7 +67,7 @@ def anomalies(rows: Any, model: Model | None = None, *, seed: int | None = 0, un
     scores = np.empty(frame.n_rows)
     notes = np.empty(frame.n_rows, object)
     for own in (folds == fold for fold in np.unique(folds)):
-        judge = learn(columns[~own], seed, types=variables, members=8)
+        judge = learn(columns[~own], seed, types=variables, members=8, hide_rows=False)
         scores[own], notes[own] = _scored(judge, judge.coded_table(columns[own]))
     return frame.like({"score": scores, "cells": notes})
 

@@ -59,7 +59,9 @@ def command(
                 filler = starting_model(whole, seed or 0)
                 chains = imputations(filler, filler.coded_table(whole).coded(), draws, seed)
             else:
-                filler = cgpdg.learn(stream_source(source), seed or 0, progress=lambda note: update(note=note))
+                filler = cgpdg.learn(
+                    stream_source(source), seed or 0, hide_rows=False, progress=lambda note: update(note=note)
+                )
         source = common.reopen_source(source, filler)
     if refilling.kept_text(source, output) is None:
         source.survey(source.batches(), as_typed=True)

@@ -51,6 +51,7 @@ def learn(
     time_limit: float | None = None,
     weights: Any = None,
     members: int | None = None,
+    hide_rows: bool = True,
     progress: Progress | None = None,
 ) -> Mixture:
     """One model of a whole table, to impute, classify, score and sample with.
@@ -60,6 +61,7 @@ def learn(
     and constant or empty columns are left out with a notice. `weights` says how many rows each row stands for, or
     names the column that does. `time_limit` is in seconds; without one, a seed always gives the same model.
     `members` sets the number of graphs: more are better and slower, and 1 also skips the search for a shape.
+    `hide_rows` smooths a small table until its rows score like new ones. A model that is never shared can do without.
 
     With `targets`, the model is trained to predict those columns from any subset of the others. It still answers
     every question, but describes the other columns more roughly.
@@ -76,13 +78,14 @@ def learn(
     tell = progress or (lambda _: None)
     if training.targets:
         return training.mixture(learn_targets(training, rng, members, deadline, tell))
-    return training.mixture(_learn(training, rng, members, deadline, tell))
+    return training.mixture(_learn(training, rng, members, hide_rows, deadline, tell))
 
 
 def _learn(
     training: Training,
     rng: np.random.Generator,
     members: int | None,
+    hide_rows: bool,
     deadline: float,
     progress: Progress,
 ) -> Mixture:
@@ -100,7 +103,7 @@ def _learn(
     shapes = shapes_for(variables, min(sample[1].sum(), _MOST_WEIGHT * sample[0].n_rows))
     choice = ShapeShares({shapes[0]: 1.0}, [])
     if members != 1:
-        choice = choose(variables, sample, shapes, rng, _part_way(deadline, _FOR_SHAPES), progress, together)
+        choice = choose(variables, sample, shapes, rng, _part_way(deadline, _FOR_SHAPES), progress, together, hide_rows)
     trainer = MemberTrainer(variables, sample, together, nested)
     size = members or affordable_members(variables, source.n_rows, choice.shares)
     shares = _with_nested(choice.shares, _NESTED_MEMBERS) if nestings else choice.shares

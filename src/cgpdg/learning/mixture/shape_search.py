@@ -104,6 +104,7 @@ def choose(
     deadline: float,
     progress: Progress,
     together: Together,
+    hide_rows: bool,
 ) -> ShapeShares:
     """Try each shape, and weigh them as a mixture on held-out rows. A small table gives several random splits."""
     coded = sample[0]
@@ -125,7 +126,7 @@ def choose(
         is_enough = sum(split.held.sum() for split in splits) >= _ENOUGH_HELD_OUT
         if (is_enough and (len(splits) > 1 or choice.auc < _SUSPECT_AUC)) or time.monotonic() > deadline:
             break
-    return choice if is_tiny else _cautious(sample, splits, choice, progress)
+    return _cautious(sample, splits, choice, progress) if hide_rows and not is_tiny else choice
 
 
 def _cautious(sample: Chunk, splits: list[_Split], first: ShapeShares, progress: Progress) -> ShapeShares:

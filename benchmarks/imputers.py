@@ -3,6 +3,7 @@
 import io
 import os
 import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -39,14 +40,16 @@ def imputed(imputer, rows, seed):
 
 
 def hyperimputed(rows, seed):
-    """The same for HyperImpute (Jarrett et al., 2022) with its defaults. It takes states as numbers."""
+    """The same for HyperImpute (Jarrett et al., 2022) with its defaults. It takes states as numbers, and may fail."""
     holed = punched(rows, _REMOVED, seed)
     frame = categorised(holed, rows)
     cells = pd.DataFrame(_cells(frame)).to_csv(index=False)
     words = [HYPERIMPUTE_PYTHON, "-c", _HYPERIMPUTE]
-    seconds, filled = subprocess.run(words, input=cells, capture_output=True, text=True, check=True).stdout.split(
-        "\n", 1
-    )
+    done = subprocess.run(words, input=cells, capture_output=True, text=True, check=False)
+    if done.returncode:
+        print(f"HyperImpute failed on a mask: {done.stderr.splitlines()[-1]}", file=sys.stderr)
+        return None
+    seconds, filled = done.stdout.split("\n", 1)
     return *errors(rows, holed, _like(frame, pd.read_csv(io.StringIO(filled)).to_numpy())), float(seconds)
 
 

@@ -101,9 +101,10 @@ def _beside_hyperimpute(ours):
     spent = 0.0
     for name, own in ours.items():
         is_kept = table_peers.hyperimputed.check_call_in_cache(name, SEEDS[0])
-        if is_kept or (HYPERIMPUTE_PYTHON and spent < HYPERIMPUTE_SECONDS):
-            both[name] = own, table_peers.hyperimputed(name, SEEDS[0])
-            spent += both[name][1][-1]
+        is_due = is_kept or (HYPERIMPUTE_PYTHON and spent < HYPERIMPUTE_SECONDS)
+        if is_due and (theirs := table_peers.hyperimputed(name, SEEDS[0])):
+            both[name] = own, theirs
+            spent += theirs[-1]
     if not both:
         return
     header = [f"{what}: {who}" for what in ("RMSE", "Wrong states", "Seconds") for who in ("cgpdg", "HyperImpute")]

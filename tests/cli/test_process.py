@@ -67,7 +67,7 @@ def test_a_first_run_gives_the_same_answer_and_later_runs_find_machine_code(tmp_
 
 
 def test_a_first_query_needs_neither_a_compiler_nor_a_disk(tmp_path, monkeypatch):
-    words = "query", "waste", "W=industrial", "C=-0.9"
+    words = "query", "waste", "F=intact", "C=-0.9"
     expected = cgpdg(*words).out
     (tmp_path / "file").touch()
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file"))

@@ -25,7 +25,6 @@ from cgpdg.cli.step_options import (
 )
 from cgpdg.cli.terminal import progress
 from cgpdg.core.errors import DataError, Notice, notify
-from cgpdg.core.names import unused_column
 
 _DEFAULT_LENGTH = 100
 
@@ -178,6 +177,7 @@ def decode(
     import pyarrow as pa
 
     from cgpdg.cli import refilling
+    from cgpdg.core.names import unused_column
     from cgpdg.tables.arrow import to_array, to_arrow
     from cgpdg.tables.files import held_values
     from cgpdg.tables.io.writer import write_table
@@ -310,6 +310,7 @@ def sample(
 
 def _path_labels(model: Any, rows: Any, table: str) -> dict[str, str]:
     """A new column for each variable that has gaps in some Arrow rows. An HMM sums over all but its state."""
+    from cgpdg.core.names import unused_column
     from cgpdg.core.variables import Matcher
 
     columns = Matcher(rows.column_names)

@@ -14,7 +14,7 @@ from cgpdg.core.variables import Continuous, Discrete
 from cgpdg.inference.model import Model
 from cgpdg.learning.data.columns import Types, describe_columns
 from cgpdg.learning.data.source import open_source
-from cgpdg.learning.mixture.clusters import learn_clusters
+from cgpdg.learning.mixture.clustering import learn_clusters
 from cgpdg.learning.mixture.learner import learn
 from cgpdg.tables.encoder import has_text_states, is_missing_mark
 from cgpdg.tables.frames import Frame

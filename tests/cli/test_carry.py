@@ -13,7 +13,7 @@ import pytest
 
 from cgpdg import Categorical, Gaussian, Network, save
 from cgpdg.core.dates import day_number
-from cgpdg.tables.dates import dates_like
+from cgpdg.tables.date_columns import dates_like
 from cgpdg.tables.io import delimited
 from cgpdg.tables.styles import spelled_like
 from tests.cli.running import cgpdg

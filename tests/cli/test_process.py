@@ -8,7 +8,7 @@ import time
 import numba
 import pytest
 
-from cgpdg.cli.messages import reporting
+from cgpdg.cli.complaints import reporting
 from cgpdg.engine.simd.cache import processor_family
 from tests.cli.running import cgpdg
 from tests.engine.processes import output

@@ -10,7 +10,7 @@ import numba
 import pytest
 
 from cgpdg import Notice
-from cgpdg.cli.messages import reporting
+from cgpdg.cli.complaints import reporting
 from cgpdg.engine.simd import cache, jit
 from tests.engine.processes import linux_only
 

@@ -12,7 +12,7 @@ from cgpdg.learning.data.profile import Profile
 from cgpdg.learning.data.source import open_source
 from cgpdg.learning.mixture.predictive import gates
 from cgpdg.learning.mixture.predictive.features import FeatureMatrix
-from cgpdg.learning.mixture.predictive.linear import fit_linear
+from cgpdg.learning.mixture.predictive.linear_starts import fit_linear
 from cgpdg.sklearn import Classifier, Regressor
 
 

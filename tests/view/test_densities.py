@@ -5,7 +5,7 @@ from scipy import stats
 
 from cgpdg import Between, Categorical, Continuous, Gaussian, Network
 from cgpdg.view import style
-from cgpdg.view.densities import Density, shared_range, shift
+from cgpdg.view.density_curves import Density, shared_range, shift
 from tests import models
 
 

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from cgpdg import Network, Poisson, write_report
-from cgpdg.view.densities import Density
+from cgpdg.view.density_curves import Density
 from cgpdg.view.explorer.cases import Case
 from cgpdg.view.explorer.session import Session
 from cgpdg.view.notebook import to_html

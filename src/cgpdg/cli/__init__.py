@@ -16,7 +16,7 @@ import typer
 
 from cgpdg.cli import commands
 from cgpdg.cli.common import run
-from cgpdg.cli.messages import reporting
+from cgpdg.cli.complaints import reporting
 from cgpdg.core.limits import set_memory_limit
 
 _M_ARENA_MAX = -8  # from glibc's malloc.h

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from cgpdg.inference.model import Model
-    from cgpdg.tables.io.source import OpenTable
+    from cgpdg.tables.io.open_table import OpenTable
     from cgpdg.tables.partitions import Stream
 
 _TABLE_EXTENSIONS = (".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".ods", ".jsonl", ".feather", ".dta", ".sav")
@@ -121,8 +121,8 @@ def open_source(text: str | Path, model: Any = None) -> "OpenTable":
     """A table file or the example table, open for reading. From now on, errors about cells name its lines."""
     from cgpdg.examples import MODELS, TABLES
     from cgpdg.formats import READ, extension_of
-    from cgpdg.tables import files
-    from cgpdg.tables.io.source import Hints
+    from cgpdg.tables import table_files
+    from cgpdg.tables.io.open_table import Hints
 
     path = Path(text)
     is_model = extension_of(path) in READ and not (extension_of(path) == ".json" and _holds_rows(path))
@@ -130,16 +130,16 @@ def open_source(text: str | Path, model: Any = None) -> "OpenTable":
         raise DataError(f"{str(text)!r} is a model, not a table. Name a CSV, Parquet or xlsx file in its place.")
     if str(text).casefold() in TABLES and not path.is_file():
         path = Path(__file__).parent.parent / "examples" / f"{str(text).casefold()}.csv"
-    run.source = files.open_source(path, {} if model is None else model.variables, Hints(**run.hints))
+    run.source = table_files.open_source(path, {} if model is None else model.variables, Hints(**run.hints))
     return run.source
 
 
 def reopen_source(source: "OpenTable", model: Any) -> "OpenTable":
     """The same table for a model's variables, even if it came from a pipe."""
-    from cgpdg.tables import files
-    from cgpdg.tables.io.source import Hints
+    from cgpdg.tables import table_files
+    from cgpdg.tables.io.open_table import Hints
 
-    run.source = files.open_source(source.path, model.variables, Hints(**run.hints))
+    run.source = table_files.open_source(source.path, model.variables, Hints(**run.hints))
     return run.source
 
 
@@ -155,14 +155,14 @@ def _holds_rows(path: Path) -> bool:
 
 def open_table(text: str | Path, model: Any = None) -> "pd.DataFrame":
     """A table file or the example table, whole."""
-    from cgpdg.tables.files import read_source
+    from cgpdg.tables.table_files import read_source
 
     return read_source(open_source(text, model))
 
 
 def open_stream(text: str | Path, model: Any = None) -> "Stream":
     """A table file or the example table, a chunk at a time."""
-    from cgpdg.tables.files import stream_source
+    from cgpdg.tables.table_files import stream_source
 
     return stream_source(open_source(text, model))
 

@@ -9,7 +9,7 @@ from cgpdg.cli.common import check_table_output
 from cgpdg.core.files import check_writable
 from cgpdg.tables.io.cells import TextTable
 from cgpdg.tables.io.delimited import Delimited
-from cgpdg.tables.io.source import Batch, OpenTable
+from cgpdg.tables.io.open_table import Batch, OpenTable
 from cgpdg.tables.io.workbook import Workbook
 from cgpdg.tables.io.writer import SEPARATORS, output_file, output_format, write_parts, write_table
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from cgpdg.cli.messages import ROWS_NAMED, impossible
+from cgpdg.cli.complaints import ROWS_NAMED, impossible
 from cgpdg.cli.terminal import progress
 from cgpdg.core.errors import CellError, DataError, ImpossibleRows, listing, notify
 from cgpdg.core.limits import memory_limit
 from cgpdg.tables.io.cells import TextTable
-from cgpdg.tables.io.source import Batch, OpenTable
+from cgpdg.tables.io.open_table import Batch, OpenTable
 from cgpdg.tables.io.writer import SEPARATORS, output_format, write_table
 from cgpdg.tables.partitions import ahead
 

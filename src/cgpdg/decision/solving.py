@@ -66,7 +66,7 @@ class DiagramSolver:
         value = induction.run(steps, found, values)
         if not left.open:
             return Optimum(value, value, values, induction)
-        from cgpdg.decision.search import PolicySearch
+        from cgpdg.decision.branch_and_bound import PolicySearch
 
         search = PolicySearch(left, induction, found, seconds)
         search.run()

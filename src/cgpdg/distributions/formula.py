@@ -25,7 +25,7 @@ from cgpdg.distributions.expressions.evaluation import (
 )
 from cgpdg.distributions.expressions.functions import CHOICES
 from cgpdg.distributions.expressions.laws import LAWS
-from cgpdg.distributions.expressions.linear import NotLinearError, linear
+from cgpdg.distributions.expressions.linear_forms import NotLinearError, linear
 from cgpdg.distributions.expressions.parser import parse, with_names
 from cgpdg.distributions.expressions.tree import Call, Draw, Expression, FormulaError, Name, draws_in, names_in, walk
 from cgpdg.distributions.gaussian import Gaussian

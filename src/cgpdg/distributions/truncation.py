@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from cgpdg.core.arrays import Floats
-from cgpdg.engine.gaussian import TOLERANCE
+from cgpdg.engine.conditioning import TOLERANCE
 
 _LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cgpdg.core.arrays import Ints
-from cgpdg.engine.elimination.domains import Product
+from cgpdg.engine.elimination.domains import TableProduct
 from cgpdg.engine.paths import uniform
 from cgpdg.engine.simd.jit import checkpoint, kernel
 
@@ -11,7 +11,9 @@ _RUN = 512  # rows that go through a table together
 
 
 @kernel
-def draw_states(cumulative: Product, tables: Ints, sizes: Ints, seed: int, rows: tuple[int, int], states: Ints) -> None:
+def draw_states(
+    cumulative: TableProduct, tables: Ints, sizes: Ints, seed: int, rows: tuple[int, int], states: Ints
+) -> None:
     """For each of `tables` in turn, write `states[child, row]`. Their rows hold cumulative probabilities."""
     places, draws = np.empty(_RUN, np.uint32), np.empty(_RUN)
     for start in range(rows[0], rows[1], _RUN):

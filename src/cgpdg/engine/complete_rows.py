@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints
-from cgpdg.engine.elimination.domains import Product
-from cgpdg.engine.gaussian import TOLERANCE
+from cgpdg.engine.conditioning import TOLERANCE
+from cgpdg.engine.elimination.domains import TableProduct
 from cgpdg.engine.layout import Cells
 from cgpdg.engine.simd.jit import checkpoint, kernel, step
 
@@ -19,7 +19,7 @@ _RUN = 512  # rows that go through a table together
 class Terms(NamedTuple):
     """Tables, each with its role, and the continuous variable that a WEIGHT or a STD is of."""
 
-    tables: Product
+    tables: TableProduct
     roles: Ints
     variables: Ints
 
@@ -60,7 +60,7 @@ def add_scores(terms: Terms, cells: Cells, rows: tuple[int, int], matches: Float
 
 
 @step
-def _look_up(tables: Product, f: int, cells: Cells, start: int, places: Ints, out: Floats) -> None:
+def _look_up(tables: TableProduct, f: int, cells: Cells, start: int, places: Ints, out: Floats) -> None:
     """A table's number in each row from `start` on."""
     values = tables.values[tables.first_value[f] :]
     if tables.first_axis[f] == tables.first_axis[f + 1]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints
-from cgpdg.engine.gaussian import (
+from cgpdg.engine.conditioning import (
     HIDDEN,
     MEAN,
     OWN,

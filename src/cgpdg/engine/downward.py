@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cgpdg.core.arrays import Array, Bools, Floats, Ints
-from cgpdg.engine.gaussian import (
+from cgpdg.engine.conditioning import (
     COVARIANCE,
     MEAN,
     MIXED_MEAN,

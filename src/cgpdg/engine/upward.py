@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cgpdg.core.arrays import Bools, Floats, Ints
-from cgpdg.engine.gaussian import (
+from cgpdg.engine.conditioning import (
     OWN,
     Space,
     condition,

@@ -12,7 +12,7 @@ from cgpdg.distributions import Categorical
 from cgpdg.formats import export, slices
 from cgpdg.formats.keyed_rows import LINE_STRING, KeyedRows, plain_table, take_states
 from cgpdg.formats.network_builder import NetworkBuilder
-from cgpdg.formats.scanner import C_COMMENTS, PLAIN_FAMILY, Scanner, uncommented
+from cgpdg.formats.tokenizer import C_COMMENTS, PLAIN_FAMILY, Scanner, uncommented
 from cgpdg.formats.trailer import Trailer
 from cgpdg.network.bayesian import Network
 

@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape
 
 from cgpdg.core.annotations import Annotation
 from cgpdg.formats.elements import Element
-from cgpdg.formats.scanner import Attributes
+from cgpdg.formats.tokenizer import Attributes
 from cgpdg.network.structure.dag import DAG
 
 _BOX = 110, 50  # in GeNIe's pixels, as are the next three

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from cgpdg.formats.keyed_rows import KeyedRows, take_states
 from cgpdg.formats.network_builder import NetworkBuilder
-from cgpdg.formats.scanner import C_COMMENTS, Scanner, uncommented
+from cgpdg.formats.tokenizer import C_COMMENTS, Scanner, uncommented
 from cgpdg.network.bayesian import Network
 
 

@@ -12,7 +12,7 @@ from cgpdg.core.errors import FileError
 from cgpdg.core.variables import Discrete
 from cgpdg.distributions import Categorical, Formula, Gaussian, Threshold
 from cgpdg.distributions.expressions.binding import bound
-from cgpdg.distributions.expressions.linear import NotLinearError, linear
+from cgpdg.distributions.expressions.linear_forms import NotLinearError, linear
 from cgpdg.distributions.expressions.parser import Dialect, Parser
 from cgpdg.distributions.expressions.spelling import spelled
 from cgpdg.distributions.expressions.tree import Call, Expression, FormulaError, Label, Name, Number, with_arguments

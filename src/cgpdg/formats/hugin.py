@@ -13,7 +13,7 @@ from cgpdg.distributions.checks import LARGEST, ROUNDING
 from cgpdg.formats import diagrams, drawings, export, hugin_expressions, slices
 from cgpdg.formats.network_builder import NetworkBuilder
 from cgpdg.formats.parsing import LineError, not_chance, unsupported
-from cgpdg.formats.scanner import Attributes, Scanner, uncommented
+from cgpdg.formats.tokenizer import Attributes, Scanner, uncommented
 from cgpdg.formats.trailer import Trailer
 
 _NAMES = r"[A-Za-z_][A-Za-z0-9_]*", "a name there is ASCII letters, digits and underscores, and begins with no digit"

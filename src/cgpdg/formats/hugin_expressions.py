@@ -16,7 +16,7 @@ from cgpdg.distributions import Gaussian
 from cgpdg.distributions.expressions.binding import bound
 from cgpdg.distributions.expressions.evaluation import Evaluator
 from cgpdg.distributions.expressions.inversion import Inversion, NotInvertibleError
-from cgpdg.distributions.expressions.linear import LinearNormal, NotLinearError, linear
+from cgpdg.distributions.expressions.linear_forms import LinearNormal, NotLinearError, linear
 from cgpdg.distributions.expressions.parser import Dialect, Parser, call, check_count
 from cgpdg.distributions.expressions.tree import (
     Call,
@@ -32,7 +32,7 @@ from cgpdg.distributions.expressions.tree import (
 from cgpdg.formats.equations import at_lines
 from cgpdg.formats.network_builder import NetworkBuilder
 from cgpdg.formats.parsing import LineError
-from cgpdg.formats.scanner import Attributes
+from cgpdg.formats.tokenizer import Attributes
 
 Arguments = tuple[Expression, ...]
 

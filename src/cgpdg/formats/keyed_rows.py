@@ -12,7 +12,7 @@ from cgpdg.core.errors import unknown
 from cgpdg.distributions import Categorical, Distribution, NoisyMax
 from cgpdg.formats.network_builder import NetworkBuilder
 from cgpdg.formats.parsing import MOST_AXES, LineError, numbers, unsupported
-from cgpdg.formats.scanner import Scanner, unquoted
+from cgpdg.formats.tokenizer import Scanner, unquoted
 
 LINE_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _ROW = re.compile(rf'\s*+\(((?:[^()"]++|{LINE_STRING})*+)\)\s*+[:=]?([^;{{}}()]*+);')

@@ -10,7 +10,7 @@ import numpy as np
 from cgpdg.formats import diagrams
 from cgpdg.formats.network_builder import NetworkBuilder
 from cgpdg.formats.parsing import LineError, not_chance, unsupported
-from cgpdg.formats.scanner import C_COMMENTS, Attributes, Scanner, uncommented
+from cgpdg.formats.tokenizer import C_COMMENTS, Attributes, Scanner, uncommented
 
 _NUMBERS = re.compile(r"\b(?:probs|functable)\s*+=")
 _MOST_COUNT_DIGITS = 4  # unnamed states cost memory and no room in the file, so their count is kept small

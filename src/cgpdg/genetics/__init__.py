@@ -8,7 +8,7 @@ from cgpdg.genetics.pedigree import Pedigree
 from cgpdg.genetics.pedigree_files import read_loci, read_pedigree
 from cgpdg.genetics.phylogeny import Phylogeny
 from cgpdg.genetics.relatives import Person
-from cgpdg.genetics.substitution import GTR, HKY85, JC69, K80, Gamma
+from cgpdg.genetics.substitution_models import GTR, HKY85, JC69, K80, Gamma
 
 __all__ = [
     "GTR",

@@ -10,7 +10,7 @@ from cgpdg.core.errors import DataError, listing
 from cgpdg.core.evidence import OneOf
 from cgpdg.core.names import repeats
 from cgpdg.core.variables import Discrete
-from cgpdg.genetics.substitution import BASES
+from cgpdg.genetics.substitution_models import BASES
 from cgpdg.tables.coded import Coded
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from cgpdg.genetics.loci import Locus, label
 from cgpdg.genetics.ped import read_ped
 from cgpdg.genetics.pedigree import Pedigree
 from cgpdg.genetics.relatives import roles
-from cgpdg.tables.files import open_source, read_table
-from cgpdg.tables.io.source import Hints
+from cgpdg.tables.io.open_table import Hints
+from cgpdg.tables.table_files import open_source, read_table
 
 _PED_SUFFIXES = (".ped", ".pre", ".ppd", ".fam")
 

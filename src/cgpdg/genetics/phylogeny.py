@@ -16,7 +16,7 @@ from cgpdg.distributions.categorical import uniform
 from cgpdg.engine.downward import LOG_EVIDENCE
 from cgpdg.genetics.alignment_files import read_alignment
 from cgpdg.genetics.alignments import Alignment, as_coded, as_rows
-from cgpdg.genetics.substitution import BASES, GTR, JC69, Gamma
+from cgpdg.genetics.substitution_models import BASES, GTR, JC69, Gamma
 from cgpdg.genetics.trees import branches
 from cgpdg.inference.predictions import Predictions
 from cgpdg.network.bayesian import Network

@@ -10,7 +10,7 @@ from cgpdg.core.errors import DataError, unknown
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.graph.mixture import Mixture
 from cgpdg.inference.base import BaseModel
-from cgpdg.learning.network.nodes import Hidden
+from cgpdg.learning.network.node_variables import Hidden
 from cgpdg.learning.network.parameters import fit_network
 from cgpdg.network.bayesian import Network
 from cgpdg.network.structure.dag import DAG

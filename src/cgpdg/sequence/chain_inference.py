@@ -16,12 +16,12 @@ from cgpdg.sequence.panel import check_steps
 from cgpdg.sequence.question import Question
 from cgpdg.sequence.recursions.part import StepFindings
 from cgpdg.sequence.results import Answered
-from cgpdg.sequence.scores import POSSIBLE, Scores
+from cgpdg.sequence.sequence_scores import POSSIBLE, Scores
 from cgpdg.sequence.step_answers import StepAnswers
 from cgpdg.sequence.step_inference import PathCells, StepInference
 from cgpdg.sequence.template import Template
+from cgpdg.sequence.tiled.coded_steps import Steps
 from cgpdg.sequence.tiled.passes import Passes
-from cgpdg.sequence.tiled.steps import Steps
 from cgpdg.sequence.tiled.tracks import Tracks, plan, to_rows
 from cgpdg.tables.coded import Coded
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cgpdg.core.errors import CellError, DataError
-from cgpdg.sequence.ordering import find_column
+from cgpdg.sequence.time_order import find_column
 from cgpdg.tables.frames import Frame
 from cgpdg.tables.partitions import Stream
 

@@ -14,7 +14,7 @@ from cgpdg.sequence.panel import Panel, check_steps
 from cgpdg.sequence.question import Question
 from cgpdg.sequence.recursions.part import DRAW, FILTER, SCORE, Gaps, NormalTerms, Request, StepFindings
 from cgpdg.sequence.recursions.plan import gaps_of
-from cgpdg.sequence.scores import POSSIBLE, Scores
+from cgpdg.sequence.sequence_scores import POSSIBLE, Scores
 from cgpdg.sequence.step_inference import StepInference
 from cgpdg.sequence.template import Template
 

@@ -8,10 +8,10 @@ import numpy as np
 from cgpdg.core.arrays import Floats, Ints
 from cgpdg.core.variables import Discrete
 from cgpdg.inference.answers import ContinuousAnswer, DiscreteAnswer
-from cgpdg.sequence.counts import CountAnswer
+from cgpdg.sequence.count_answer import CountAnswer
 from cgpdg.sequence.panel import Panel, check_steps
 from cgpdg.sequence.recursions.part import FILTER, NormalTerms, NumberPosterior, OtherTerms, Request, StepFindings
-from cgpdg.sequence.scores import Scores
+from cgpdg.sequence.sequence_scores import Scores
 from cgpdg.sequence.step_answers import StepAnswer, normal_mixtures, seen_states
 from cgpdg.sequence.step_inference import StepInference
 from cgpdg.sequence.template import Template

@@ -7,7 +7,7 @@ from cgpdg.core.tally import Tally
 from cgpdg.sequence.panel import Panel
 from cgpdg.sequence.recursions.part import EXPECT, SCORE, Request
 from cgpdg.sequence.recursions.plan import StepPlan, gaps_of
-from cgpdg.sequence.scores import Scores
+from cgpdg.sequence.sequence_scores import Scores
 from cgpdg.sequence.template import Template
 
 

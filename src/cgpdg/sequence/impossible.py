@@ -7,7 +7,7 @@ import numpy as np
 
 from cgpdg.core.arrays import Floats
 from cgpdg.core.errors import ImpossibleEvidenceError, Notice, notify
-from cgpdg.sequence.scores import POSSIBLE, Scores
+from cgpdg.sequence.sequence_scores import POSSIBLE, Scores
 from cgpdg.sequence.sequences import Sequences
 
 _NAMED_AT_MOST = 5

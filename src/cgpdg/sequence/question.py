@@ -11,13 +11,13 @@ from cgpdg.core.errors import CellError, DataError
 from cgpdg.core.variables import Discrete, Variable
 from cgpdg.distributions.checks import LARGEST
 from cgpdg.engine.layout import MISSING
-from cgpdg.inference.report import Report
-from cgpdg.sequence.ordering import check_unordered, find_column, ordered, time_column
+from cgpdg.inference.fit_report import Report
 from cgpdg.sequence.panel import Panel, check_steps
 from cgpdg.sequence.sequences import Sequences
 from cgpdg.sequence.template import Template
+from cgpdg.sequence.tiled.coded_steps import Steps
 from cgpdg.sequence.tiled.emitter import Lookup
-from cgpdg.sequence.tiled.steps import Steps
+from cgpdg.sequence.time_order import check_unordered, find_column, ordered, time_column
 from cgpdg.tables.coded import Coded
 from cgpdg.tables.encoder import Table, Unknown, matching_columns
 from cgpdg.tables.frames import Frame

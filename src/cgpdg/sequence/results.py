@@ -14,7 +14,7 @@ from cgpdg.core.names import unused_column
 from cgpdg.core.variables import Discrete, State, Variable, known_name
 from cgpdg.inference.answer_layout import modes
 from cgpdg.inference.answers import DiscreteAnswer
-from cgpdg.sequence.scores import Scores
+from cgpdg.sequence.sequence_scores import Scores
 
 if TYPE_CHECKING:
     import pandas as pd

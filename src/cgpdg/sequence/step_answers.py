@@ -9,10 +9,10 @@ import numpy as np
 from cgpdg.core.arrays import Array, Bools, Floats, Ints, places_within
 from cgpdg.core.variables import Continuous, Discrete
 from cgpdg.inference.answers import Answer, ContinuousAnswer, DiscreteAnswer
-from cgpdg.sequence.counts import CountAnswer
+from cgpdg.sequence.count_answer import CountAnswer
 from cgpdg.sequence.panel import Panel
 from cgpdg.sequence.recursions.part import CountTerms, NormalTerms, OtherTerms, StepFindings
-from cgpdg.sequence.scores import POSSIBLE
+from cgpdg.sequence.sequence_scores import POSSIBLE
 from cgpdg.sequence.template import Template
 
 if TYPE_CHECKING:

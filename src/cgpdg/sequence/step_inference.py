@@ -9,12 +9,12 @@ from cgpdg.core.arrays import Array, Ints, ranges
 from cgpdg.core.limits import check_memory
 from cgpdg.inference.answer_layout import modes
 from cgpdg.inference.answers import DiscreteAnswer
-from cgpdg.sequence.ancestral import Ancestral
+from cgpdg.sequence.forward_draws import Ancestral
 from cgpdg.sequence.panel import Panel
 from cgpdg.sequence.recursions.part import DECODE, FILTER, SCORE, SMOOTH, Gaps, Request, StepFindings
 from cgpdg.sequence.recursions.plan import StepPlan, gaps_of
 from cgpdg.sequence.results import Answered
-from cgpdg.sequence.scores import POSSIBLE, Scores
+from cgpdg.sequence.sequence_scores import POSSIBLE, Scores
 from cgpdg.sequence.step_answers import StepAnswers
 from cgpdg.sequence.template import Template
 from cgpdg.tables.coded import Coded

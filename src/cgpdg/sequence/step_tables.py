@@ -9,14 +9,14 @@ from cgpdg.core.errors import DataError
 from cgpdg.core.variables import Continuous
 from cgpdg.engine.layout import MISSING
 from cgpdg.sequence import draws
-from cgpdg.sequence.ordering import time_column
 from cgpdg.sequence.question import Question
 from cgpdg.sequence.recursions.part import SCORE, Request
 from cgpdg.sequence.results import Answered
-from cgpdg.sequence.scores import POSSIBLE
+from cgpdg.sequence.sequence_scores import POSSIBLE
 from cgpdg.sequence.sequences import Sequences
 from cgpdg.sequence.step_inference import StepInference, best_guess
 from cgpdg.sequence.template import Template
+from cgpdg.sequence.time_order import time_column
 from cgpdg.sequence.times import times_of
 from cgpdg.tables.coded import Coded
 from cgpdg.tables.encoder import Table

@@ -10,8 +10,8 @@ import pandas as pd
 from cgpdg.core.arrays import Bools, Ints
 from cgpdg.core.errors import CellError
 from cgpdg.sequence.clocks import Clock, clock_of
-from cgpdg.sequence.ordering import check_skipped, spacing_of, strides_of
 from cgpdg.sequence.sequences import Sequences
+from cgpdg.sequence.time_order import check_skipped, spacing_of, strides_of
 from cgpdg.sequence.times import times_of
 from cgpdg.tables.frames import Frame
 

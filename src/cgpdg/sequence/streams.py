@@ -22,7 +22,7 @@ from cgpdg.sequence.panel import Panel, spread
 from cgpdg.sequence.question import Asked, Question
 from cgpdg.sequence.recursions.part import FILTER, SCORE, Request, StepFindings
 from cgpdg.sequence.results import Answered, Trajectory
-from cgpdg.sequence.scores import POSSIBLE, Scores
+from cgpdg.sequence.sequence_scores import POSSIBLE, Scores
 from cgpdg.sequence.sequences import Sequences
 from cgpdg.sequence.step_answers import StepAnswers
 from cgpdg.sequence.step_inference import StepInference

@@ -14,13 +14,13 @@ from cgpdg.core.evidence import Given
 from cgpdg.core.limits import Bounded
 from cgpdg.core.variables import known_name
 from cgpdg.engine.layout import MISSING
-from cgpdg.sequence.ordering import names_time
 from cgpdg.sequence.panel import Panel
 from cgpdg.sequence.question import check_counts
 from cgpdg.sequence.recursions.part import FILTER, Gaps, Request, StepFindings
-from cgpdg.sequence.scores import POSSIBLE
+from cgpdg.sequence.sequence_scores import POSSIBLE
 from cgpdg.sequence.step_answers import StepAnswers
 from cgpdg.sequence.step_inference import StepInference
+from cgpdg.sequence.time_order import names_time
 from cgpdg.tables.coded import Coded, Extra, encode_case, usable
 from cgpdg.tables.encoder import Table, Unknown
 

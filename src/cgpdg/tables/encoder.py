@@ -18,7 +18,7 @@ from cgpdg.core.variables import Continuous, Discrete, Matcher, Variable
 from cgpdg.engine.layout import MISSING
 from cgpdg.tables.arrow import codes_of, dictionary_array, whole
 from cgpdg.tables.coded import LARGEST, Coded, ends_for, is_blank, log_likelihoods, number_for, padded
-from cgpdg.tables.dates import dates_like, day_numbers
+from cgpdg.tables.date_columns import dates_like, day_numbers
 from cgpdg.tables.filling import States
 from cgpdg.tables.frames import Frame, distinct, numbers
 from cgpdg.tables.grouping import group, look_up

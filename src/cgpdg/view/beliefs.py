@@ -13,7 +13,7 @@ from cgpdg.core.variables import Continuous
 from cgpdg.inference.answers import DiscreteAnswer
 from cgpdg.inference.model import Model
 from cgpdg.view import style
-from cgpdg.view.densities import Density, shared_range, shift
+from cgpdg.view.density_curves import Density, shared_range, shift
 
 _NOTICEABLE = 0.005  # half a point of probability
 _LEAST_PERCENTAGE = 0.001  # below this, `style.percent` says only "<0.1%"

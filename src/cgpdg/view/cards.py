@@ -9,7 +9,7 @@ from cgpdg.core.dates import date_text
 from cgpdg.core.variables import Continuous
 from cgpdg.inference.answers import Answer, ContinuousAnswer, DiscreteAnswer
 from cgpdg.view import style
-from cgpdg.view.densities import Curve, Density, shared_range
+from cgpdg.view.density_curves import Curve, Density, shared_range
 from cgpdg.view.markup import RULE, Html, faint, image, more, tag
 
 WIDTH = 204

@@ -18,8 +18,8 @@ from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.graph.function_graph import FunctionGraph
 from cgpdg.graph.mixture import Mixture
 from cgpdg.graph.piecewise_graph import PiecewiseGraph
+from cgpdg.inference.fit_report import Report
 from cgpdg.inference.posterior import Posterior
-from cgpdg.inference.report import Report
 from cgpdg.network.bayesian import Network
 from cgpdg.network.markov import MarkovNetwork
 from cgpdg.network.structure.dag import DAG, PDAG
@@ -30,7 +30,7 @@ from cgpdg.sequence.question import Question
 from cgpdg.sequence.results import Decoding, Trajectory
 from cgpdg.tables.coded import encode_case
 from cgpdg.view import charts, decision_graphs, networks, style, time_series
-from cgpdg.view.densities import shift
+from cgpdg.view.density_curves import shift
 from cgpdg.view.picture import Picture
 from cgpdg.view.tornado import draw_tornado
 from cgpdg.view.variable_graph import VariableGraph

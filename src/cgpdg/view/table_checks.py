@@ -18,7 +18,7 @@ from cgpdg.tables.coded import Coded
 from cgpdg.tables.encoder import Unknown
 from cgpdg.tables.frames import Frame
 from cgpdg.view import cards, markup, style
-from cgpdg.view.densities import Curve
+from cgpdg.view.density_curves import Curve
 from cgpdg.view.markup import Html, faint, section, tag
 
 _DRAWS = 10_000  # a sampled share is then within a point of the model's own

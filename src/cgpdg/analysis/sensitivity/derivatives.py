@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cgpdg.analysis.sensitivity.parameters import ParameterList
+from cgpdg.analysis.sensitivity.covariation import ParameterList
 from cgpdg.core.arrays import Floats
 from cgpdg.distributions.conditional import discrete_shape
 from cgpdg.distributions.gaussian_algebra import Moments, Regression

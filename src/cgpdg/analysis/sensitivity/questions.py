@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cgpdg.analysis.sensitivity.covariation import ParameterList
 from cgpdg.analysis.sensitivity.derivatives import NEAR_ZERO, Derivatives, TableDerivatives
-from cgpdg.analysis.sensitivity.parameters import ParameterList
 from cgpdg.core.accuracy import TOLERANCE, Accuracy
 from cgpdg.core.arrays import Bools, Floats
 from cgpdg.core.errors import DataError, ImpossibleEvidenceError, ModelError

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cgpdg.analysis.sensitivity.parameters import ParameterList
+from cgpdg.analysis.sensitivity.covariation import ParameterList
 from cgpdg.analysis.sensitivity.questions import AnswerFunction, answer_function
 from cgpdg.core.errors import DataError
 from cgpdg.core.evidence import Given

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints, lengths
-from cgpdg.engine.elimination.domains import Domains, Product, advance, last_axis, origin
+from cgpdg.engine.elimination.domains import Domains, TableProduct, advance, last_axis, origin
 from cgpdg.engine.elimination.messages import MOST_ROWS, Kept, visit
 from cgpdg.engine.elimination.pool import ZERO, Buckets, Walk, begin, count_up, first_lanes, make_walk, row_product
 from cgpdg.engine.flat import Flat
@@ -46,7 +46,7 @@ class Spare(NamedTuple):
     counts: Floats
 
 
-def make_spare(product: Product, domains: Domains, buckets: Buckets, goal: int) -> Spare:
+def make_spare(product: TableProduct, domains: Domains, buckets: Buckets, goal: int) -> Spare:
     """The memory that a goal needs."""
     n_layers = len(buckets.variables)
     n_contexts = buckets.offsets[n_layers]
@@ -68,7 +68,7 @@ def make_spare(product: Product, domains: Domains, buckets: Buckets, goal: int) 
 
 @kernel
 def compile_buckets(
-    product: Product, domains: Domains, buckets: Buckets, flat: Flat, spare: Spare, goal: int, strict: bool
+    product: TableProduct, domains: Domains, buckets: Buckets, flat: Flat, spare: Spare, goal: int, strict: bool
 ) -> tuple[int, float]:
     """SEND the messages, and then BUILD `flat` or take each FLOW or COUNT, if that is the `goal`.
 
@@ -119,7 +119,9 @@ def compile_buckets(
 
 
 @step
-def _copy_table(product: Product, domains: Domains, buckets: Buckets, spare: Spare, t: int, f: int, back: Flag) -> None:
+def _copy_table(
+    product: TableProduct, domains: Domains, buckets: Buckets, spare: Spare, t: int, f: int, back: Flag
+) -> None:
     """Make input t of table f's entries at the allowed states, or copy its flows `back` as the table's counts."""
     axes = buckets.axes[buckets.first_scope[t] : buckets.first_scope[t + 1]]
     at = origin(product, domains, f)

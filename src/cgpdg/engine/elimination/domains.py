@@ -9,7 +9,7 @@ from cgpdg.engine.simd.jit import checkpoint, inlined, kernel, step
 from cgpdg.engine.simd.loops import few
 
 
-class Product(NamedTuple):
+class TableProduct(NamedTuple):
     """Table f has the `axes` (variables) and `strides` from `first_axis[f]` on, and values from `first_value[f]` on."""
 
     first_axis: Ints
@@ -28,7 +28,7 @@ class Domains(NamedTuple):
 
 
 @inlined
-def advance(product: Product, domains: Domains, axes: Ints, digits: Ints, at: int) -> int:
+def advance(product: TableProduct, domains: Domains, axes: Ints, digits: Ints, at: int) -> int:
     """Count `digits` up by one over these axes of a table, and give the new place in `values`, or -1 at the end."""
     for i in range(len(axes) - 1, -1, -1):
         v, stride = product.axes[axes[i]], product.strides[axes[i]]
@@ -41,7 +41,7 @@ def advance(product: Product, domains: Domains, axes: Ints, digits: Ints, at: in
 
 
 @inlined
-def last_axis(product: Product, domains: Domains, axes: Ints) -> tuple[Ints, Any]:
+def last_axis(product: TableProduct, domains: Domains, axes: Ints) -> tuple[Ints, Any]:
     """The choices along the last of a table's axes, and its stride. With no axes, one choice that moves nothing."""
     if not len(axes):
         return domains.first[:1], np.int64(0)
@@ -50,7 +50,7 @@ def last_axis(product: Product, domains: Domains, axes: Ints) -> tuple[Ints, Any
 
 
 @step
-def origin(product: Product, domains: Domains, f: int) -> int:
+def origin(product: TableProduct, domains: Domains, f: int) -> int:
     """The place in `values` where every variable of a table takes its first choice."""
     at = product.first_value[f]
     for axis in range(product.first_axis[f], product.first_axis[f + 1]):
@@ -60,7 +60,7 @@ def origin(product: Product, domains: Domains, f: int) -> int:
 
 @kernel
 def narrow(
-    product: Product,
+    product: TableProduct,
     domains: Domains,
     tables: Ints,
     supported: Bools,

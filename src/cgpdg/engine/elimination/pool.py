@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cgpdg.core.arrays import Array, Floats, Ints, lengths
-from cgpdg.engine.elimination.domains import Domains, Product
+from cgpdg.engine.elimination.domains import Domains, TableProduct
 from cgpdg.engine.elimination.ordering import Order
 from cgpdg.engine.layout import WIDTH
 from cgpdg.engine.simd.jit import inlined, step
@@ -48,7 +48,7 @@ class Walk(NamedTuple):
 
 
 def lay_buckets(
-    product: Product, domains: Domains, order: Order, tables: Ints, table_axes: Ints, first_axis: Ints
+    product: TableProduct, domains: Domains, order: Order, tables: Ints, table_axes: Ints, first_axis: Ints
 ) -> tuple[Buckets, Ints]:
     """The buckets of an order, and each layer's parent. Table i keeps the `table_axes` from `first_axis[i]` on."""
     n_layers = len(order.variables) + 1

@@ -18,7 +18,7 @@ from cgpdg.core.dates import ISO
 from cgpdg.core.errors import CellError
 from cgpdg.core.variables import State
 from cgpdg.tables.coded import LARGEST
-from cgpdg.tables.dates import NAMED_MONTH, date_forms, day_numbers, digit_forms
+from cgpdg.tables.date_columns import NAMED_MONTH, date_forms, day_numbers, digit_forms
 from cgpdg.tables.encoder import is_missing_mark
 from cgpdg.tables.frames import distinct, numbers
 

@@ -13,14 +13,14 @@ from cgpdg.core.errors import DataError, Notice, listing, notify
 from cgpdg.core.variables import known_name
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.graph.mixture import Mixture
-from cgpdg.graph.parameters import SHARES, MixtureParameters
+from cgpdg.graph.mixture_map import SHARES, MixtureParameters
 from cgpdg.inference.parameter_map import GraphParameters, Numbers
 from cgpdg.learning.data.profile import Profile
 from cgpdg.learning.data.source import open_source
 from cgpdg.learning.estimation.em import EM, Progress
 from cgpdg.learning.estimation.fitter import Fitter
 from cgpdg.learning.estimation.priors import Prior
-from cgpdg.learning.graph.priors import estimators_for
+from cgpdg.learning.graph.node_priors import estimators_for
 from cgpdg.learning.graph.refitting import Ensemble, refit
 from cgpdg.learning.graph.starts import Margins, margins_for, near_given, scattered
 from cgpdg.learning.mixture.predictive.learner import HELD_OUT_R2

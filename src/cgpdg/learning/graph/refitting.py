@@ -13,7 +13,7 @@ from cgpdg.core.tally import Tally
 from cgpdg.distributions.categorical import TableEstimator
 from cgpdg.distributions.gaussian import RegressionEstimator
 from cgpdg.engine.downward import LOG_EVIDENCE
-from cgpdg.graph.parameters import SHARES, MixtureParameters
+from cgpdg.graph.mixture_map import SHARES, MixtureParameters
 from cgpdg.inference.parameter_map import Expected, Numbers
 from cgpdg.inference.solver import Solver
 from cgpdg.learning.data.source import Source, pad, subset

@@ -12,7 +12,7 @@ from cgpdg.learning.data.columns import Types
 from cgpdg.learning.estimation.priors import Prior
 from cgpdg.learning.network.counting import tally
 from cgpdg.learning.network.families import Parameters, as_matrix
-from cgpdg.learning.network.nodes import Hidden
+from cgpdg.learning.network.node_variables import Hidden
 from cgpdg.learning.network.parameters import DEFAULT_EM, DEFAULT_RESTARTS, Problem
 from cgpdg.learning.network.posteriors import NormalInverseGamma, posterior
 from cgpdg.learning.network.repeats import repeated_rows

@@ -24,7 +24,7 @@ from cgpdg.learning.network.centres import expected_row
 from cgpdg.learning.network.expectation import Expectation
 from cgpdg.learning.network.families import Family, Parameters
 from cgpdg.learning.network.first_pass import FirstPass
-from cgpdg.learning.network.nodes import Hidden, flags_in, hidden_variables, of_dag, of_network, with_atoms
+from cgpdg.learning.network.node_variables import Hidden, flags_in, hidden_variables, of_dag, of_network, with_atoms
 from cgpdg.learning.network.noisy import SpelledOut
 from cgpdg.learning.network.pointwise_fit import Distributions, PointwiseFit, as_roots, pointwise_nodes
 from cgpdg.learning.preparation.inner_rows import inner_source, rescored

@@ -16,7 +16,7 @@ from cgpdg.sequence import HMM, DynamicNetwork
 from cgpdg.sequence.panel import Panel
 from cgpdg.sequence.question import Question
 from cgpdg.sequence.sequences import Sequences
-from cgpdg.sequence.tiled.steps import Steps
+from cgpdg.sequence.tiled.coded_steps import Steps
 from cgpdg.tables.partitions import is_partitioned
 
 _TRIAL_ROWS = 100_000

@@ -22,12 +22,12 @@ from cgpdg.learning.sequence.parameter_sets import ParameterSet, Regressions, vi
 from cgpdg.sequence import HMM, DynamicNetwork
 from cgpdg.sequence.expectation import StepExpectation
 from cgpdg.sequence.impossible import tell_of_impossible
-from cgpdg.sequence.scores import POSSIBLE, Scores
+from cgpdg.sequence.sequence_scores import POSSIBLE, Scores
 from cgpdg.sequence.template import FamilyKey, StepFamily, Template
+from cgpdg.sequence.tiled.coded_steps import Steps
 from cgpdg.sequence.tiled.emitter import GAUSSIANS, Emitter
 from cgpdg.sequence.tiled.gaussians import Gaussians
 from cgpdg.sequence.tiled.passes import Passes
-from cgpdg.sequence.tiled.steps import Steps
 from cgpdg.sequence.tiled.tracks import Tracks, plan
 
 _NONE = -1  # pads a small family, and picks a 0 that is put after the real numbers

@@ -16,7 +16,7 @@ from cgpdg.learning.data.columns import Types
 from cgpdg.learning.data.source import row_weights, weights_column
 from cgpdg.learning.estimation.em import EM, Progress
 from cgpdg.learning.estimation.priors import Prior
-from cgpdg.learning.network.nodes import Hidden, hidden_variables
+from cgpdg.learning.network.node_variables import Hidden, hidden_variables
 from cgpdg.learning.sequence.blanks import StepColumns, centred
 from cgpdg.learning.sequence.corpus import Corpus, check_whole, corpus_of
 from cgpdg.learning.sequence.freedom import ABSURD, Freedom, anchors, has_few_rows, is_scarce, names_in
@@ -24,9 +24,9 @@ from cgpdg.learning.sequence.trainer import SequenceTrainer, Solution
 from cgpdg.network.structure.dag import DAG
 from cgpdg.sequence import HMM, DynamicNetwork
 from cgpdg.sequence.dynamic import checked_bound
-from cgpdg.sequence.ordering import find_column, time_column
 from cgpdg.sequence.question import Question
 from cgpdg.sequence.template import Lagged, StepFamily
+from cgpdg.sequence.time_order import find_column, time_column
 from cgpdg.tables.encoder import Unknown
 from cgpdg.tables.frames import Frame
 

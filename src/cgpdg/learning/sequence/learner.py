@@ -24,7 +24,7 @@ from cgpdg.learning.sequence.fitting import DEFAULT_RESTARTS, Settings
 from cgpdg.learning.sequence.freedom import Freedom, names_in
 from cgpdg.learning.sequence.training_table import TrainingTable, check_lags
 from cgpdg.sequence import HMM, DynamicNetwork
-from cgpdg.sequence.parameters import checked_chain
+from cgpdg.sequence.hmm_checks import checked_chain
 from cgpdg.sequence.template import Lagged
 from cgpdg.tables.encoder import is_missing_mark
 from cgpdg.tables.frames import Frame, distinct

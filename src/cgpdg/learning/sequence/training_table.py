@@ -11,9 +11,9 @@ from cgpdg.learning.sequence.blanks import StepColumns
 from cgpdg.learning.sequence.corpus import Corpus, check_whole, corpus_of
 from cgpdg.learning.sequence.freedom import names_in
 from cgpdg.sequence import DynamicNetwork
-from cgpdg.sequence.ordering import calendar_columns, check_unordered, find_column, tell_of_calendar, time_column
 from cgpdg.sequence.question import Question
 from cgpdg.sequence.template import Lagged
+from cgpdg.sequence.time_order import calendar_columns, check_unordered, find_column, tell_of_calendar, time_column
 from cgpdg.tables.frames import Frame
 
 

@@ -21,13 +21,13 @@ from cgpdg.engine.elimination.buckets import (
     compile_buckets,
     make_spare,
 )
-from cgpdg.engine.elimination.domains import Domains, Product, narrow
+from cgpdg.engine.elimination.domains import Domains, TableProduct, narrow
 from cgpdg.engine.elimination.ordering import RULES, WEIGHTED_FILL, Cliques, Order, eliminate
 from cgpdg.engine.elimination.pool import Buckets, lay_buckets, products
 from cgpdg.engine.flat import Flat
 from cgpdg.engine.parts import Block, Part
 from cgpdg.graph.reduction import merge_nodes, parts_of
-from cgpdg.network.compile.blocks import Outline, outlines
+from cgpdg.network.compile.arrangement import Outline, outlines
 from cgpdg.network.compile.factors import Factors
 
 _BYTES_PER_CELL = 48  # of a node's table, in the graph and then in its circuit
@@ -65,7 +65,7 @@ class Compiler:
         ]
         tables = [np.asarray(f.table, order="C") for f in factors.tables]
         strides = [stride // 8 for table in tables for stride in table.strides]
-        self.product = Product(
+        self.product = TableProduct(
             starts(map(len, scopes)),
             np.array([v for scope in scopes for v in scope], np.int64),
             np.array(strides + [0] * sum(len(o.scope) + 1 for o in self.outlines), np.int64),

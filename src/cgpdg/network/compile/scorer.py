@@ -9,7 +9,7 @@ import numpy as np
 from cgpdg.core.arrays import Floats, starts
 from cgpdg.core.threads import parallel_map
 from cgpdg.engine.complete_rows import INTERCEPT, LOG_FACTOR, STD, WEIGHT, Terms, add_scores
-from cgpdg.engine.elimination.domains import Product
+from cgpdg.engine.elimination.domains import TableProduct
 from cgpdg.engine.layout import Cells
 from cgpdg.network.compile.factors import Factor, GaussianFactor
 
@@ -23,7 +23,7 @@ class Scorer:
         with np.errstate(divide="ignore"):
             terms = list(_terms(tables, regressions))
         axes = [term.axes() for term in terms]
-        product = Product(
+        product = TableProduct(
             starts(map(len, axes)),
             np.array([v for own in axes for v in own], np.int64),
             np.array([stride for own in axes for stride in own.values()], np.int64),

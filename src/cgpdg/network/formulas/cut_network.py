@@ -18,7 +18,7 @@ from cgpdg.network.formulas.first_grids import FirstGrids
 from cgpdg.network.formulas.grids import SECTIONS, Grid
 from cgpdg.network.formulas.histograms import Histogram
 from cgpdg.network.formulas.pieces import NONE, Pieces, distinct
-from cgpdg.network.formulas.steps import Program, Step
+from cgpdg.network.formulas.steps import CaseProgram, Step
 from cgpdg.tables.coded import Coded
 
 SLIVER = 1e-30
@@ -37,7 +37,7 @@ class CutNetwork:
 
     def __init__(
         self,
-        program: Program,
+        program: CaseProgram,
         first: FirstGrids,
         grids: Mapping[str, Grid],
         level: int,

@@ -10,7 +10,7 @@ from cgpdg.core.arrays import Floats
 from cgpdg.core.errors import TooLargeError
 from cgpdg.network.formulas.cut_network import CutNetwork
 from cgpdg.network.formulas.simulation import gives_densities, log_likelihoods, meanings_at, outcomes, run_forward
-from cgpdg.network.formulas.steps import Program
+from cgpdg.network.formulas.steps import CaseProgram
 
 _MOST_TRIED = 3e8  # values drawn in all for the few that are kept: some seconds
 _AT_ONCE = 1 << 16
@@ -23,7 +23,7 @@ Batch = Callable[[int], tuple[dict[str, Floats], Any]]
 
 
 def drawn(
-    program: Program,
+    program: CaseProgram,
     log_evidence: float,
     pieces: CutNetwork | None,
     names: Collection[str],
@@ -52,7 +52,7 @@ def drawn(
     return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
 
-def _by_rejection(program: Program, log_chance: float, rng: np.random.Generator, log_bound: float = 0.0) -> Batch:
+def _by_rejection(program: CaseProgram, log_chance: float, rng: np.random.Generator, log_bound: float = 0.0) -> Batch:
     def batch(n: int) -> tuple[dict[str, Floats], Any]:
         size = int(min(1.1 * n * math.exp(-log_chance) + 16, _AT_ONCE))
         values, logs = run_forward(program, size, lambda: rng.standard_normal(size))
@@ -61,13 +61,13 @@ def _by_rejection(program: Program, log_chance: float, rng: np.random.Generator,
     return batch
 
 
-def _by_pilot(program: Program, rng: np.random.Generator) -> Batch:
+def _by_pilot(program: CaseProgram, rng: np.random.Generator) -> Batch:
     """Rejection, under the largest weight that many points show."""
     logs = np.concatenate([run_forward(program, _AT_ONCE, lambda: rng.standard_normal(_AT_ONCE))[1] for _ in range(16)])
     return _by_rejection(program, math.log(np.exp(logs - logs.max()).mean()), rng, float(logs.max()))
 
 
-def _from_pieces(program: Program, network: CutNetwork, rng: np.random.Generator) -> Batch:
+def _from_pieces(program: CaseProgram, network: CutNetwork, rng: np.random.Generator) -> Batch:
     """What is drawn lies evenly in its cell, and is then moved until the functions of it fit the evidence."""
     functions = program.seen_functions
 
@@ -108,7 +108,7 @@ def _from_pieces(program: Program, network: CutNetwork, rng: np.random.Generator
     return batch
 
 
-def _followed(program: Program, start: dict[str, Floats], n: int) -> dict[str, Floats]:
+def _followed(program: CaseProgram, start: dict[str, Floats], n: int) -> dict[str, Floats]:
     """The same values of what is drawn, with each function worked out anew."""
     values = dict(start)
     for name, steps in program.steps.items():
@@ -118,7 +118,7 @@ def _followed(program: Program, start: dict[str, Floats], n: int) -> dict[str, F
     return values
 
 
-def _misses(program: Program, names: list[str], values: dict[str, Floats], n: int) -> Floats:
+def _misses(program: CaseProgram, names: list[str], values: dict[str, Floats], n: int) -> Floats:
     """By point and seen function, how far it is from its value, as a share of that and of its inputs."""
     misses = np.zeros((n, len(names)))
     for i, name in enumerate(names):

@@ -12,7 +12,7 @@ from cgpdg.network.formulas.breaks import bends, solutions, turns
 from cgpdg.network.formulas.computed_table import ComputedTable
 from cgpdg.network.formulas.grids import TAPER, Grid, normal_scores
 from cgpdg.network.formulas.pieces import NONE, Pieces, distinct
-from cgpdg.network.formulas.steps import Program, Step
+from cgpdg.network.formulas.steps import CaseProgram, Step
 
 _SCORES = np.linspace(-8.5, 8.5, 18)
 _FAR_SCORES = np.sign(_SCORES) * 37 * (np.abs(_SCORES) / _SCORES[-1]) ** 1.5  # a tail past 37 is no double
@@ -48,7 +48,7 @@ class FirstGrids:
     """For each continuous variable of the network, where its meaning bends, jumps or turns."""
 
 
-def first_grids(program: Program, *, far: bool) -> FirstGrids:
+def first_grids(program: CaseProgram, *, far: bool) -> FirstGrids:
     """Noise reaches to about 1e-17 in each tail or, if `far`, as far as doubles go."""
     survey = _Survey(program, _FAR_SCORES if far else _SCORES)
     for name in program.order:
@@ -63,7 +63,7 @@ def first_grids(program: Program, *, far: bool) -> FirstGrids:
 
 
 class _Survey:
-    def __init__(self, program: Program, scores: Floats) -> None:
+    def __init__(self, program: CaseProgram, scores: Floats) -> None:
         self.found = FirstGrids()
         self._program = program
         self._scores = scores

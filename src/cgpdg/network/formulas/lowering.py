@@ -34,7 +34,7 @@ from cgpdg.network.formulas.forms import (
     is_truth,
     with_noise_outermost,
 )
-from cgpdg.network.formulas.steps import ALWAYS, Program, Step
+from cgpdg.network.formulas.steps import ALWAYS, CaseProgram, Step
 from cgpdg.network.formulas.substitution import ratio_of_draws, with_solutions
 from cgpdg.tables.coded import Coded
 
@@ -48,11 +48,11 @@ _ASSOCIATIVE = ("Sum", "Max", "Min", "And", "Or", "Xor")
 _POINTS = {"Normal": (1, None), "Lognormal": (1, None), "Uniform": (0, 1), "Triangular": (0, 2)}  # equal, or 0
 
 
-def lowered(variables: Mapping[str, Variable], distributions: Mapping[str, Any], case: Coded) -> Program:
+def lowered(variables: Mapping[str, Variable], distributions: Mapping[str, Any], case: Coded) -> CaseProgram:
     """The program for one row. The distributions come parents first, and include those of all its evidence."""
     discrete = {name: kind for name in distributions if isinstance(kind := variables[name], Discrete)}
     tables = {name: given for name, given in distributions.items() if isinstance(given, Categorical | NoisyMax)}
-    lowering = _Splitter(Program(Factors.of_network(discrete, tables)), variables)
+    lowering = _Splitter(CaseProgram(Factors.of_network(discrete, tables)), variables)
     formulas = {
         name: as_formula(given, variables, lowering.laws) for name, given in distributions.items() if name not in tables
     }
@@ -70,7 +70,7 @@ def lowered(variables: Mapping[str, Variable], distributions: Mapping[str, Any],
 
 
 class _Splitter:
-    def __init__(self, program: Program, variables: Mapping[str, Variable]) -> None:
+    def __init__(self, program: CaseProgram, variables: Mapping[str, Variable]) -> None:
         self.program = program
         self._variables = variables
         self.laws: dict[str, ParametricLaw] = dict(LAWS)

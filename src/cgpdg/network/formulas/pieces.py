@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from cgpdg.core.arrays import Bools, Floats, Ints
-from cgpdg.engine.gaussian import TOLERANCE
+from cgpdg.engine.conditioning import TOLERANCE
 
 NONE = np.empty(0)
 ENDS = (1e-9, 1 - 1e-9)  # of a cell, just inside, so that a jump at its edge is on its own side

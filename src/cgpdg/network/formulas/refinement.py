@@ -15,7 +15,7 @@ from cgpdg.network.formulas.cut_network import SLIVER, CutNetwork
 from cgpdg.network.formulas.first_grids import FirstGrids, first_grids
 from cgpdg.network.formulas.grids import Grid
 from cgpdg.network.formulas.histograms import Histogram
-from cgpdg.network.formulas.steps import Program
+from cgpdg.network.formulas.steps import CaseProgram
 
 _LEVELS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 _LIGHT_WORK = 2e4  # a first pass this small is better spent on a finer level
@@ -52,7 +52,7 @@ class _Pass(NamedTuple):
 class Refinement:
     """`check_values` is called if a step has no value in some box, and raises if that can really happen."""
 
-    def __init__(self, program: Program, targets: Collection[str], check_values: Callable[[], None]) -> None:
+    def __init__(self, program: CaseProgram, targets: Collection[str], check_values: Callable[[], None]) -> None:
         self._program = program
         self._targets = targets
         self._check_values = check_values

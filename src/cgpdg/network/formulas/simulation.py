@@ -14,7 +14,7 @@ from cgpdg.distributions.expressions.tree import Name
 from cgpdg.network.formulas.histograms import Histogram
 from cgpdg.network.formulas.pieces import NONE
 from cgpdg.network.formulas.refinement import Found
-from cgpdg.network.formulas.steps import Program
+from cgpdg.network.formulas.steps import CaseProgram
 
 _REPLICATES = 12  # independent scramblings, whose spread is the error
 _STANDARD_ERRORS = 3.5
@@ -26,12 +26,12 @@ _EDGES = special.ndtr(np.linspace(-4.5, 4.5, 301))
 _REPEATS = 3  # a value that so many of the first points share is a point mass
 
 
-def gives_densities(program: Program) -> bool:
+def gives_densities(program: CaseProgram) -> bool:
     """Whether some evidence may be weighed by a density, rather than by a probability."""
     return any(name not in program.whole for name in program.seen)
 
 
-def run_forward(program: Program, n: int, scores: Callable[[], Floats]) -> tuple[dict[str, Floats], Floats]:
+def run_forward(program: CaseProgram, n: int, scores: Callable[[], Floats]) -> tuple[dict[str, Floats], Floats]:
     """Each variable's values at `n` points, from as many normal `scores` at each call, and the points' log weights."""
     values: dict[str, Floats] = {}
     logs = np.zeros(n)
@@ -56,7 +56,9 @@ def run_forward(program: Program, n: int, scores: Callable[[], Floats]) -> tuple
     return values, logs
 
 
-def outcomes(program: Program, name: str, values: dict[str, Floats], n: int, scores: Callable[[], Floats]) -> Floats:
+def outcomes(
+    program: CaseProgram, name: str, values: dict[str, Floats], n: int, scores: Callable[[], Floats]
+) -> Floats:
     """A variable's value at each point, which is NaN where it has none."""
     result = np.full(n, np.nan)
     steps = program.steps[name]
@@ -70,7 +72,7 @@ def outcomes(program: Program, name: str, values: dict[str, Floats], n: int, sco
     return np.floor(result + 0.5) if name in program.whole else result
 
 
-def log_likelihoods(program: Program, name: str, values: dict[str, Floats], n: int) -> Floats:
+def log_likelihoods(program: CaseProgram, name: str, values: dict[str, Floats], n: int) -> Floats:
     """Of a seen variable's value. A function that is not whole is taken to fit."""
     seen = np.float64(program.seen[name])
     logs = np.full(n, -np.inf)
@@ -83,13 +85,15 @@ def log_likelihoods(program: Program, name: str, values: dict[str, Floats], n: i
     return logs
 
 
-def meanings_at(program: Program, names: Collection[str], values: Mapping[str, Floats], n: int) -> dict[str, Floats]:
+def meanings_at(
+    program: CaseProgram, names: Collection[str], values: Mapping[str, Floats], n: int
+) -> dict[str, Floats]:
     """The values of some variables of the network."""
     evaluate = Evaluator(values, strict=False)
     return {name: np.broadcast_to(evaluate(program.meanings.get(name, Name(name))), n) for name in names}
 
 
-def simulated(program: Program, targets: Collection[str], tolerance: float) -> Found | None:
+def simulated(program: CaseProgram, targets: Collection[str], tolerance: float) -> Found | None:
     """Answers from scrambled Sobol points, doubled until they settle, unless they would not do so in time."""
     from scipy.stats import qmc
 

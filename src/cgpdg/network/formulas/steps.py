@@ -42,7 +42,7 @@ class Step:
 
 
 @dataclass
-class Program:
+class CaseProgram:
     """The variables that a question needs, and those into which their formulas were split."""
 
     discrete: Factors

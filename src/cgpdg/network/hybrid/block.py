@@ -10,7 +10,7 @@ from cgpdg.engine.circuit import Circuit
 from cgpdg.engine.layout import Cells
 from cgpdg.engine.parts import ROOT_ENTRY, Layer
 from cgpdg.inference.integration.whitening import Whitened
-from cgpdg.network.compile.blocks import outlines
+from cgpdg.network.compile.arrangement import outlines
 from cgpdg.network.compile.factors import GaussianFactor
 from cgpdg.network.hybrid.backbone import Backbone, Scope
 from cgpdg.network.hybrid.scope_cases import ScopeCases

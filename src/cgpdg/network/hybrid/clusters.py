@@ -17,7 +17,7 @@ from cgpdg.inference.integration.tilted import Tilted
 from cgpdg.inference.marginal import Marginal
 from cgpdg.network.hybrid.backbone import Backbone
 from cgpdg.network.hybrid.block import ClusterBlock
-from cgpdg.network.hybrid.plan import ClusterPlan
+from cgpdg.network.hybrid.cluster_plan import ClusterPlan
 from cgpdg.network.hybrid.scope_cases import ScopeCases
 from cgpdg.tables.coded import Coded
 

@@ -9,7 +9,7 @@ from cgpdg.inference.coded_inference import Inference
 from cgpdg.inference.solver import Solver
 from cgpdg.network.hybrid.backbone import Backbone
 from cgpdg.network.hybrid.block import ClusterBlock
-from cgpdg.network.hybrid.plan import QuestionPlan
+from cgpdg.network.hybrid.cluster_plan import QuestionPlan
 from cgpdg.network.hybrid.solver import HybridSolver
 from cgpdg.tables.coded import Coded
 

@@ -15,8 +15,8 @@ from cgpdg.inference.marginal import with_rows
 from cgpdg.inference.runner import mixed_moments
 from cgpdg.network.hybrid.backbone import Backbone, Scope, selector
 from cgpdg.network.hybrid.block import ClusterBlock
+from cgpdg.network.hybrid.cluster_plan import QuestionPlan
 from cgpdg.network.hybrid.clusters import Cluster, GaussianCluster, SeenCluster
-from cgpdg.network.hybrid.plan import QuestionPlan
 from cgpdg.tables.coded import Coded
 
 _AIM = 0.45  # of the tolerance: once for the evidence's integrals, and once for a leaf's own

@@ -18,8 +18,8 @@ from cgpdg.inference.quadrature import NEGLIGIBLE
 from cgpdg.inference.solver import NO_TARGETS, Solver
 from cgpdg.network.hybrid.backbone import Backbone
 from cgpdg.network.hybrid.block import ClusterBlock
-from cgpdg.network.hybrid.counts import MOST_TERMS, CountPrior, CountSum, Nesting
-from cgpdg.network.hybrid.plan import QuestionPlan
+from cgpdg.network.hybrid.cluster_plan import QuestionPlan
+from cgpdg.network.hybrid.count_sums import MOST_TERMS, CountPrior, CountSum, OuterSum
 from cgpdg.network.hybrid.propagation import Propagation
 from cgpdg.network.sampling import draw_forward
 from cgpdg.tables.coded import Coded, padded
@@ -27,14 +27,14 @@ from cgpdg.tables.coded import Coded, padded
 _COST_OF_A_NODE = 20_000  # in edges
 _ROWS_SUMMED_AT_ONCE = 256
 _ROWS_IN_A_MARGINAL = 4096
-_OUTERMOST = Nesting()
+_OUTERMOST = OuterSum()
 
 
 class HybridSolver(Solver):
     """It plans anew for each set of rows."""
 
     def __init__(
-        self, backbone: Backbone, blocks: Callable[[tuple[str, ...]], ClusterBlock], nesting: Nesting = _OUTERMOST
+        self, backbone: Backbone, blocks: Callable[[tuple[str, ...]], ClusterBlock], nesting: OuterSum = _OUTERMOST
     ) -> None:
         super().__init__([], [])
         self._backbone = backbone
@@ -173,16 +173,16 @@ class HybridSolver(Solver):
         ceilings = None
         outer = self._nesting
         if outer.depth is None and plan.may_have_several_peaks:
-            outer = Nesting(follows_rates=plan.may_peak_at_far_rates)
+            outer = OuterSum(follows_rates=plan.may_peak_at_far_rates)
             ceilings = self.answers(above) + self._backbone.ceilings(coded, plan.informed & plan.below_counts)
 
-        def answer(rows: Coded, nesting: Nesting) -> Floats:
+        def answer(rows: Coded, nesting: OuterSum) -> Floats:
             return self._inner(nesting).answers(rows, layout)
 
         prior = CountPrior(self.components(above, plan.summed))
         return CountSum(coded, plan.summed, prior, answer, outer, ceilings)
 
-    def _inner(self, nesting: Nesting) -> "HybridSolver":
+    def _inner(self, nesting: OuterSum) -> "HybridSolver":
         return HybridSolver(self._backbone, self._blocks, nesting)
 
     def _layout(self, names: Sequence[str]) -> AnswerLayout:

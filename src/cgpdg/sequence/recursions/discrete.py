@@ -11,9 +11,9 @@ from cgpdg.sequence.panel import Panel
 from cgpdg.sequence.recursions import contraction
 from cgpdg.sequence.recursions.contraction import NONE, DiscreteColumn, Leaf
 from cgpdg.sequence.recursions.discrete_kernels import DONE, NEEDS_ROOM, Sinks, Sources, sweep
-from cgpdg.sequence.recursions.factors import EVIDENCE, TABLE, StepFactor, StepFactors
 from cgpdg.sequence.recursions.part import DRAW, EXPECT, FILTER, SMOOTH, Gaps, Part, Request, StepFindings
-from cgpdg.sequence.scores import Scores
+from cgpdg.sequence.recursions.step_factors import EVIDENCE, TABLE, StepFactor, StepFactors
+from cgpdg.sequence.sequence_scores import Scores
 from cgpdg.sequence.template import FOREVER, Lagged, Template
 
 _FIRST_ROOM = 1 << 10  # numbers, which hold the step of a small model

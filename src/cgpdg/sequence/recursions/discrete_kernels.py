@@ -50,7 +50,7 @@ from cgpdg.sequence.recursions.tensors import (
     multiply,
     read_cells,
 )
-from cgpdg.sequence.scores import POSSIBLE, Scores
+from cgpdg.sequence.sequence_scores import POSSIBLE, Scores
 from cgpdg.sequence.tiled.tracks import LANE_NUMBERS
 
 DONE, NEEDS_ROOM, NEEDS_STACK, _UNSURE = range(4)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints
-from cgpdg.engine.gaussian import TOLERANCE
+from cgpdg.engine.conditioning import TOLERANCE
 from cgpdg.engine.layout import WIDTH
 from cgpdg.engine.simd.jit import checkpoint, inlined, kernel
 from cgpdg.engine.simd.vector import load, store, where

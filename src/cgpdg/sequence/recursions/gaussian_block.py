@@ -13,9 +13,9 @@ from cgpdg.distributions.gaussian_algebra import Moments
 from cgpdg.engine.run import aligned
 from cgpdg.sequence.packing import as_rows
 from cgpdg.sequence.panel import Panel
-from cgpdg.sequence.recursions.factors import moments_of
 from cgpdg.sequence.recursions.gaussian_step import EXTRA_ROWS, System
 from cgpdg.sequence.recursions.part import Gaps
+from cgpdg.sequence.recursions.step_factors import moments_of
 from cgpdg.sequence.template import FamilyKey, Lagged, Template, axis_strides
 from cgpdg.tables.coded import padded
 

@@ -33,7 +33,7 @@ from cgpdg.sequence.recursions.gaussian_step import (
 )
 from cgpdg.sequence.recursions.memo import N_STEPS, NEXT, NUMBER, SLOT, Memo, copy, look_up, mixed, node_of, reset
 from cgpdg.sequence.recursions.part import DRAW, EXPECT, FILTER, SMOOTH
-from cgpdg.sequence.scores import POSSIBLE, Scores
+from cgpdg.sequence.sequence_scores import POSSIBLE, Scores
 
 
 class Ahead(NamedTuple):

@@ -29,7 +29,7 @@ from cgpdg.sequence.recursions.part import (
     Request,
     StepFindings,
 )
-from cgpdg.sequence.scores import POSSIBLE, Scores
+from cgpdg.sequence.sequence_scores import POSSIBLE, Scores
 from cgpdg.sequence.template import FOREVER, Template
 from cgpdg.tables.coded import padded
 

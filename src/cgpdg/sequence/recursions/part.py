@@ -11,7 +11,7 @@ from cgpdg.core.arrays import Floats, Ints
 from cgpdg.core.tally import Tally
 from cgpdg.inference.answers import ContinuousAnswer
 from cgpdg.sequence.panel import Panel
-from cgpdg.sequence.scores import Scores
+from cgpdg.sequence.sequence_scores import Scores
 from cgpdg.sequence.template import Template
 
 # The jobs. Those from SMOOTH on go back through each sequence, and the last two fill the cells of a panel.

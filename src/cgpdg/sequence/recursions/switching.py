@@ -15,7 +15,6 @@ from cgpdg.sequence.packing import as_rows
 from cgpdg.sequence.panel import Panel
 from cgpdg.sequence.recursions import branch_vectors
 from cgpdg.sequence.recursions.branch_vectors import Vectors, too_many
-from cgpdg.sequence.recursions.factors import EVIDENCE, TABLE, StepFactors
 from cgpdg.sequence.recursions.gaussian_block import GaussianBlock
 from cgpdg.sequence.recursions.hypotheses import Hypotheses
 from cgpdg.sequence.recursions.part import (
@@ -31,6 +30,7 @@ from cgpdg.sequence.recursions.part import (
     Request,
     StepFindings,
 )
+from cgpdg.sequence.recursions.step_factors import EVIDENCE, TABLE, StepFactors
 from cgpdg.sequence.recursions.switching_kernels import (
     AFTER,
     CODES,
@@ -46,7 +46,7 @@ from cgpdg.sequence.recursions.switching_kernels import (
     backward,
     forward,
 )
-from cgpdg.sequence.scores import Scores
+from cgpdg.sequence.sequence_scores import Scores
 from cgpdg.sequence.template import Lagged, Template
 
 MOST_GAUSSIANS = 1 << 15  # a step then takes some tens of milliseconds

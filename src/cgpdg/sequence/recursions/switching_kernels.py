@@ -22,7 +22,7 @@ from cgpdg.sequence.recursions.gaussian_step import (
 )
 from cgpdg.sequence.recursions.hypotheses import LOG, MATCHES, Hypotheses, alike, match_moments, nearest, pooled
 from cgpdg.sequence.recursions.part import DECODE, DRAW, SCORE
-from cgpdg.sequence.scores import Scores
+from cgpdg.sequence.sequence_scores import Scores
 
 DONE, NEEDS_ROOM, TOO_MANY = range(3)
 COLUMN, LAG, SIZE, LATER, STRIDE = range(5)

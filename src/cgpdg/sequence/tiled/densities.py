@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints
+from cgpdg.engine.conditioning import condition, make_space, moments, observe
 from cgpdg.engine.downward import count_moments
-from cgpdg.engine.gaussian import condition, make_space, moments, observe
 from cgpdg.engine.layout import CONSTANT, HEAD, LOG_DEVIATION, PRECISION, VARIANCE, WIDTH, Cells, Tables
 from cgpdg.engine.simd.jit import checkpoint, inlined, kernel
 from cgpdg.engine.simd.vector import load, some, store, where

@@ -16,7 +16,7 @@ from cgpdg.sequence.tiled.scaled import SMALL
 from cgpdg.tables.coded import Coded
 
 if TYPE_CHECKING:
-    from cgpdg.sequence.tiled.steps import Steps
+    from cgpdg.sequence.tiled.coded_steps import Steps
 
 GAUSSIANS = ""  # the key of their moments among the totals, which no column can have
 

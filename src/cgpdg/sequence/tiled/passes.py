@@ -9,14 +9,14 @@ import numpy as np
 from cgpdg.core.arrays import Bools, Floats, Ints, log_of
 from cgpdg.core.limits import check_memory
 from cgpdg.engine.layout import WIDTH
-from cgpdg.sequence.scores import POSSIBLE, Scores
+from cgpdg.sequence.sequence_scores import POSSIBLE, Scores
 from cgpdg.sequence.tiled import logarithmic, scaled, viterbi
 from cgpdg.sequence.tiled.chain import Chain
 from cgpdg.sequence.tiled.emitter import Emitter
 from cgpdg.sequence.tiled.tracks import Tracks, single
 
 if TYPE_CHECKING:
-    from cgpdg.sequence.tiled.steps import Steps
+    from cgpdg.sequence.tiled.coded_steps import Steps
 
 _WINDOW_NUMBERS = 1 << 18  # a window stays near the cache
 _LARGE_BATCH = 1 << 20  # numbers; a smaller one is not worth a check

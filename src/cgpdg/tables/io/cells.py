@@ -17,10 +17,10 @@ from cgpdg.tables.io.delimited import Delimited
 from cgpdg.tables.io.formulas import guarded
 from cgpdg.tables.io.kinds import TextColumn, as_text
 from cgpdg.tables.io.missing import settle, taken_as_missing
+from cgpdg.tables.io.open_table import Batch, Hints, OpenTable
 from cgpdg.tables.io.plain import plain_numbers
 from cgpdg.tables.io.rows import RowFinder
 from cgpdg.tables.io.scanner import TextBlock
-from cgpdg.tables.io.source import Batch, Hints, OpenTable
 from cgpdg.tables.io.workbook import Workbook
 from cgpdg.tables.numerals import Notation, is_number
 

@@ -10,8 +10,8 @@ from typing import IO
 
 from cgpdg.core.errors import FileError, Notice, notify
 from cgpdg.core.files import checked_encoding, encoding_of, open_bytes
+from cgpdg.tables.io.open_table import Hints
 from cgpdg.tables.io.scanner import TextBlock
-from cgpdg.tables.io.source import Hints
 from cgpdg.tables.numerals import NUMBER, is_number
 
 BLOCK = 1 << 22  # characters, which is also the longest line

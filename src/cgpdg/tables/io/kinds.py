@@ -13,7 +13,7 @@ from cgpdg.core.variables import Continuous, Discrete, Variable
 from cgpdg.tables.arrow import all_bytes
 from cgpdg.tables.encoder import categorical, has_text_states
 from cgpdg.tables.io.missing import WORDS, Marks
-from cgpdg.tables.io.source import Hints
+from cgpdg.tables.io.open_table import Hints
 from cgpdg.tables.numerals import DECORATED, EXACT, PLAIN, Notation, given_numbers, is_number, parsed, synonyms
 from cgpdg.tables.styles import spelled_like
 

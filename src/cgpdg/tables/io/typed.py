@@ -18,7 +18,7 @@ from cgpdg.core.limits import check_memory
 from cgpdg.core.names import repeats
 from cgpdg.core.variables import Variable
 from cgpdg.tables.arrow import is_text, to_arrow, without_views
-from cgpdg.tables.io.source import Batch, Hints, OpenTable
+from cgpdg.tables.io.open_table import Batch, Hints, OpenTable
 from cgpdg.tables.numerals import given_numbers
 
 BATCH_CELLS = 1 << 21

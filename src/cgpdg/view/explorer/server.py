@@ -21,7 +21,7 @@ from cgpdg.inference.base import BaseModel
 from cgpdg.inference.model import Model
 from cgpdg.sequence.dynamic import DynamicNetwork
 from cgpdg.view.explorer.cases import Case
-from cgpdg.view.explorer.diagrams import DiagramSession
+from cgpdg.view.explorer.decision_cards import DiagramSession
 from cgpdg.view.explorer.session import Json, Session
 from cgpdg.view.explorer.unrolled import StepSession
 

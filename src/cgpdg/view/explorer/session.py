@@ -19,9 +19,9 @@ from cgpdg.inference.model import Model
 from cgpdg.network.bayesian import Network
 from cgpdg.view import style
 from cgpdg.view.beliefs import Beliefs
-from cgpdg.view.densities import shared_range
+from cgpdg.view.density_curves import shared_range
 from cgpdg.view.explorer.cases import Case, Findings, labels
-from cgpdg.view.explorer.layout import layout
+from cgpdg.view.explorer.placement import layout
 from cgpdg.view.variable_graph import VariableGraph
 
 Json = dict[str, Any]

@@ -10,18 +10,18 @@ from cgpdg.core.coding import flag_name
 from cgpdg.core.errors import DataError
 from cgpdg.core.variables import Continuous, Discrete, Variable
 from cgpdg.graph.mixture import Mixture
-from cgpdg.inference.report import Report
+from cgpdg.inference.fit_report import Report
 from cgpdg.learning.data.profile import Profile
 from cgpdg.learning.data.source import Chunk
 from cgpdg.learning.estimation.em import Progress
 from cgpdg.learning.mixture.predictive.bins import Bins, choose_bins
+from cgpdg.learning.mixture.predictive.descent import GradientTrainer, Trained
 from cgpdg.learning.mixture.predictive.features import REAL, FeatureMatrix, Standardised
 from cgpdg.learning.mixture.predictive.folds import Folds, without_copies
 from cgpdg.learning.mixture.predictive.graphs import graphs_of
-from cgpdg.learning.mixture.predictive.linear import ridge_residuals
-from cgpdg.learning.mixture.predictive.styles import FLEXIBLE, LINEAR
+from cgpdg.learning.mixture.predictive.linear_starts import ridge_residuals
+from cgpdg.learning.mixture.predictive.member_styles import FLEXIBLE, LINEAR
 from cgpdg.learning.mixture.predictive.targets import LabelTarget, LinearRows, NumberTarget, Target
-from cgpdg.learning.mixture.predictive.training import GradientTrainer, Trained
 from cgpdg.learning.mixture.shapes import WIDEST_BLOCK
 from cgpdg.learning.preparation.training import Training
 

@@ -17,8 +17,8 @@ from cgpdg.core.arrays import Array, Bools, Floats, Ints
 from cgpdg.learning.mixture.predictive.adam import Parameter, Term, Values
 from cgpdg.learning.mixture.predictive.features import REAL, FeatureBatch, Standardised
 from cgpdg.learning.mixture.predictive.gates import LOG_STDS, MEANS, Gates, over_features, over_rows, softmax
-from cgpdg.learning.mixture.predictive.linear import fit_linear
-from cgpdg.learning.mixture.predictive.styles import Style
+from cgpdg.learning.mixture.predictive.linear_starts import fit_linear
+from cgpdg.learning.mixture.predictive.member_styles import Style
 
 _STRAY_LABELS = 0.03  # the share of a new class's rows whose state ignores its level
 _BAND_EDGES = ndtr(np.linspace(-1.8, 1.8, 7))  # as quantiles: the tails get bands too

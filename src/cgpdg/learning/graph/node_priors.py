@@ -14,7 +14,7 @@ from cgpdg.distributions.gaussian import RegressionEstimator
 from cgpdg.distributions.gaussian_algebra import Moments, Regression
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.graph.mixture import Mixture
-from cgpdg.graph.parameters import SHARES, MixtureParameters
+from cgpdg.graph.mixture_map import SHARES, MixtureParameters
 from cgpdg.inference.parameter_map import Expected, GraphParameters, Numbers
 from cgpdg.inference.solver import Solver
 from cgpdg.learning.data.source import Source, pad

@@ -21,7 +21,7 @@ from cgpdg.learning.mixture.predictive.gates import (
     Gates,
     softmax,
 )
-from cgpdg.learning.mixture.predictive.styles import Style
+from cgpdg.learning.mixture.predictive.member_styles import Style
 from cgpdg.learning.mixture.predictive.targets import ForwardPass, Target
 
 # Up to so many rows, these sizes hold. Steps grow with this power of the rows, and the others with the fourth root.

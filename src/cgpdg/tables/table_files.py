@@ -21,7 +21,7 @@ from cgpdg.core.limits import check_memory
 from cgpdg.core.variables import Variable
 from cgpdg.tables.io.cells import TextTable
 from cgpdg.tables.io.delimited import Delimited
-from cgpdg.tables.io.source import Batch, Hints, OpenTable
+from cgpdg.tables.io.open_table import Batch, Hints, OpenTable
 from cgpdg.tables.io.typed import TypedTable
 from cgpdg.tables.io.workbook import Workbook
 from cgpdg.tables.io.writer import write_table

@@ -30,7 +30,7 @@ _WIDEST_IMPOSSIBLE = 1000
 _SPANS_IMPOSSIBLE = 8
 
 
-class Nesting(NamedTuple):
+class OuterSum(NamedTuple):
     """What the outermost sum asks of those inside it."""
 
     terms: int = 1
@@ -86,8 +86,8 @@ class CountSum:
         rows: Coded,
         name: str,
         prior: CountPrior,
-        answer: Callable[[Coded, Nesting], Floats],
-        outer: Nesting,
+        answer: Callable[[Coded, OuterSum], Floats],
+        outer: OuterSum,
         ceilings: Floats | None,
     ) -> None:
         """With `ceilings`, it seeks every peak. They are the most that any values could make of each row's scores."""

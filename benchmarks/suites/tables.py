@@ -12,7 +12,7 @@ from sklearn.mixture import GaussianMixture
 
 import cgpdg
 from benchmarks import table_peers
-from benchmarks.drawn_tables import half
+from benchmarks.drawn_tables import part
 from benchmarks.harness import print_table, timed
 from benchmarks.imputers import HYPERIMPUTE_PYTHON, imputed
 from benchmarks.predictors import boosting, scored
@@ -31,9 +31,9 @@ ENOUGH_CELLS = 250  # held out of a column, for its coverage to be judged
 
 
 def run(wanted):
-    """`--only` takes the names of tables, of jobs, or both. With `tuning`, it takes that half of the tables."""
+    """`--only` takes the names of tables, of jobs, or both. With `tuning`, it takes the tables for that."""
     is_everything = wanted("")
-    tables = half("tuning" if wanted("tuning") and not is_everything else "reporting")
+    tables = part(for_tuning=wanted("tuning") and not is_everything)
     if not any(map(wanted, (*tables, *JOBS, *LARGE_JOBS, "tuning"))):
         sys.exit("--only names no table or job of this suite. Put spaces between the names.")
     tables = {name: table for name, table in tables.items() if wanted(name)} or tables

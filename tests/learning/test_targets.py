@@ -89,6 +89,19 @@ def test_a_nearly_exact_line_is_kept_and_extended():
     assert Regressor().fit(x, y).predict([[0, 0, 0], [4, -4, 4]]) == pytest.approx([0, 24], abs=0.1)
 
 
+def test_a_gap_among_collinear_regressors_gets_the_joint_gaussians_answer():
+    rng = np.random.default_rng(0)
+    mixing = np.array([[1, 0, 0], [1, 0.1, 0], [0.5, 0, 1]])
+    x = rng.normal(size=(1500, 3)) @ mixing.T
+    slopes = np.array([10, -10, 1])
+    model = Regressor().fit(x[:1000], x[:1000] @ slopes + 0.1 * rng.normal(size=1000))
+    covariance = mixing @ mixing.T
+    for gap in range(3):
+        seen = np.arange(3) != gap
+        truth = x[1000:, seen] @ np.linalg.solve(covariance[seen][:, seen], covariance[seen] @ slopes)
+        assert np.abs(model.predict(np.where(seen, x[1000:], np.nan)) - truth).mean() < 0.15
+
+
 def jagged(n, seed):
     """Forty prices, each with its own effect, which no smooth curve follows."""
     effects = np.random.default_rng(9).normal(size=40)

@@ -168,5 +168,17 @@ def regress(
     return Regression(intercepts, weights, np.sqrt(np.maximum(variance, floor)))
 
 
+def chained(means: Floats, scales: Floats, covariances: Floats) -> Regression:
+    """Each variable's regression on all before it, from the `covariances` of the variables over their `scales`.
+
+    The variables are the last axis, and their weights lie end to end.
+    """
+    factors = np.linalg.cholesky(covariances)
+    stds = factors.diagonal(0, -2, -1)
+    residuals = np.tril(np.linalg.inv(factors / stds[..., None, :])) * scales[..., None] / scales[..., None, :]
+    weights = -residuals[..., np.tri(means.shape[-1], k=-1, dtype=bool)]
+    return Regression((residuals @ means[..., None])[..., 0], weights, stds * scales)
+
+
 def _shares(parts: Floats, wholes: Floats) -> Floats:
     return parts / np.where(wholes > 0, wholes, 1.0)

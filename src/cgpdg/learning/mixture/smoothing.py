@@ -11,7 +11,7 @@ import numpy as np
 from cgpdg.core.arrays import Floats, Ints
 from cgpdg.core.tally import Tally
 from cgpdg.distributions.categorical import TableEstimator
-from cgpdg.distributions.gaussian_algebra import Moments, Regression
+from cgpdg.distributions.gaussian_algebra import Moments, Regression, chained
 from cgpdg.inference.parameter_map import GraphParameters, Numbers
 from cgpdg.learning.estimation.priors import likeliest_imaginary
 from cgpdg.learning.mixture.overview import FAR, Overview
@@ -142,15 +142,9 @@ class Smoother:
         if (size := means.shape[2]) == 1:
             return Regression(means, means[..., :0], np.maximum(stds, np.sqrt(floors)))
         standard = scatters / scales[..., None] / scales[..., None, :]
-        # One Cholesky factor holds every regression of the chain.
-        factors = np.linalg.cholesky(self._correlations(standard, rows, stack.near) + 1e-9 * np.eye(size))
-        unexplained = factors.diagonal(0, 2, 3)
-        residuals = (
-            np.tril(np.linalg.inv(factors / unexplained[..., None, :])) * scales[..., None] / scales[..., None, :]
-        )
-        intercepts = (residuals @ means[..., None])[..., 0]
-        weights = -residuals[..., np.tri(size, k=-1, dtype=bool)]
-        return Regression(intercepts, weights, np.maximum(stds * unexplained, np.sqrt(floors)))
+        correlations = self._correlations(standard, rows, stack.near) + 1e-9 * np.eye(size)
+        chain = chained(means, scales, correlations)
+        return chain._replace(stds=np.maximum(chain.stds * stds / scales, np.sqrt(floors)))
 
     def _correlations(self, scatters: Floats, rows: Floats, near: Floats) -> Floats:
         """They shrink in three stages: a state's to its neighbours', theirs to all states', and those to none."""

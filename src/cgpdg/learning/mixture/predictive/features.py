@@ -83,7 +83,7 @@ class FeatureMatrix:
         One that has `atoms` has a flag among the `variables`. Its z is seen only in the flag's first state.
         """
         coded = chunk[0]
-        weights = chunk[1][: coded.n_rows]
+        self.weights = weights = chunk[1][: coded.n_rows]
         numbers = {name: v for name, v in variables.items() if isinstance(v, Continuous)}
         self.bins = bins
         self.continuous = {name: v for name, v in numbers.items() if name not in self.bins}

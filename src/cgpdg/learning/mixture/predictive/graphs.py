@@ -6,15 +6,18 @@ import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints
 from cgpdg.core.variables import Discrete, Variable
+from cgpdg.distributions.gaussian_algebra import chained
 from cgpdg.engine.parts import ROOT_ENTRY, Block, Layer, Part
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.learning.mixture.hidden_trees import hidden_names
 from cgpdg.learning.mixture.predictive.adam import Values
 from cgpdg.learning.mixture.predictive.bins import Bins
+from cgpdg.learning.mixture.predictive.correlations import Correlated, with_correlations
 from cgpdg.learning.mixture.predictive.features import FeatureMatrix, Standardised
 from cgpdg.learning.mixture.predictive.gates import Gates
 from cgpdg.learning.mixture.predictive.margins import Classes, with_margins
 from cgpdg.learning.mixture.predictive.targets import LabelTarget, NumberTarget, Target
+from cgpdg.learning.mixture.shapes import WIDEST_BLOCK
 
 _ENDS = [0, -1]
 _BEYOND = 0.03  # of an end bin's probability. It goes to a broad copy, so that a far number counts as its nearer end
@@ -25,6 +28,11 @@ def graphs_of(
 ) -> list[DecisionGraph]:
     """The last `count` members."""
     classes = with_margins(Gates(features, values), features, targets, values)
+    numbers = [target for target in targets if isinstance(target, NumberTarget)]
+    # A number that is unseen at its atoms stays apart, or the common factor would not cancel there.
+    regressors = np.array([j for target in numbers for j in target.regressors], np.intp)
+    linked = np.setdiff1d(regressors, features.flagged)[:WIDEST_BLOCK]
+    correlated = with_correlations(classes, linked, features.standardised, features.weights)
     n_members, size = classes.shares.shape
     root, *bin_names = hidden_names(1 + len(features.bins), variables)
     by_column = np.split(classes.probabilities, features.bounds[1:-1])
@@ -33,18 +41,19 @@ def graphs_of(
     tables |= {target.name: target.probabilities(values) for target in targets if isinstance(target, LabelTarget)}
     hidden = {root: Discrete(range(size)), **{name: Discrete(range(len(tables[name]))) for name in bin_names}}
     ids = {name: i for i, name in enumerate([*variables, *hidden])}
-    numbers = [target for target in targets if isinstance(target, NumberTarget)]
     by_class = np.arange(size, dtype=np.int32)[None]
     binned = [
         _binned(ids[name], j, size, bins, features.binned) for j, (name, bins) in enumerate(features.bins.items())
     ]
     graphs = []
     for member in range(n_members - count, n_members):
-        parts: list[Part] = [Layer(ids[root], -1, ROOT_ENTRY, _normalised(classes.shares[member, None]))]
+        parts: list[Part] = [Layer(ids[root], -1, ROOT_ENTRY, _normalised(correlated.shares[member, None]))]
         parts += [Layer(ids[name], 0, by_class, _normalised(table[:, member].T)) for name, table in tables.items()]
         parts += binned
         if measured := tuple(ids[name] for name in (*features.continuous, *(target.name for target in numbers))):
-            parts.append(_block(measured, by_class, features.standardised, classes, numbers, values, member))
+            parts.append(
+                _block(measured, by_class, features.standardised, classes, correlated, numbers, values, member)
+            )
         graphs.append(DecisionGraph({**variables, **hidden}, parts, hidden=hidden))
     return graphs
 
@@ -62,15 +71,21 @@ def _block(
     entry: Ints,
     columns: Standardised,
     classes: Classes,
+    correlated: Correlated,
     targets: list[NumberTarget],
     values: Values,
     member: int,
 ) -> Block:
-    """Independent features, and then each target's regression on some of them."""
+    """The features, of which only the correlated ones have arcs, and then each target's regression on some of them."""
     intercepts = [columns.centres + columns.scales * classes.means[:, member].T]
     stds = [columns.scales * np.sqrt(classes.variances[:, member].T)]
-    weights = [np.empty((entry.size, 0))]
-    arcs = []
+    linked = correlated.columns
+    scales = columns.scales[linked]
+    chain = chained(columns.centres[linked] + scales * correlated.means[member], scales, correlated.covariances[member])
+    intercepts[0][:, linked] = chain.intercepts
+    stds[0][:, linked] = chain.stds
+    weights = [chain.weights]
+    arcs = [(j, k) for j in linked for k in linked if k < j]
     for j, target in enumerate(targets, len(columns.centres)):
         own, slopes, variances = target.regressions(values)
         weights.append(slopes[:, member].T * target.column.scales / columns.scales[target.regressors])

@@ -85,10 +85,6 @@ def test_a_group_of_one_is_not_saved(nested, schools, tmp_path):
     assert np.abs(loaded.log_prob(lone) - loaded.log_prob(lone + 0.001)).max() < 0.1
 
 
-def test_a_fine_step_gives_the_numbers_as_they_are_typed():
-    assert cgpdg.Continuous(step=1e-5).snap([2.000001, 3.333331]).tolist() == [2.0, 3.33333]
-
-
 def test_a_text_key_settles_numbers_too(schools):
     rows = schools[["wealth", "mark"]].assign(school="school " + schools["size"].astype(str))
     filled = cgpdg.learn(holed(rows), members=3).impute(rows[:900].assign(wealth=None), unknown="missing")

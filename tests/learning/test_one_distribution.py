@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from fractions import Fraction
 from functools import cache, partial
 
 import numpy as np
@@ -208,3 +209,13 @@ def test_a_refit_of_a_learned_network_keeps_its_smoothing():
     unseen = {"a": [0], "b": [1]}
     assert cgpdg.fit(cgpdg.fit(net, rows), rows).log_prob(unseen) == pytest.approx(net.log_prob(unseen))
     assert cgpdg.fit(net, rows, prior=0).log_prob(unseen) < -20
+
+
+@pytest.mark.parametrize("typed", ["1e-5", "0.03", "0.1", "0.15", "0.3", "0.7", "1.1", "2.5", "1/3", "1/86400"])
+def test_a_step_gives_the_numbers_as_they_are_typed(typed):
+    step = float(Fraction(typed))
+    grid = [float(k * Fraction(typed)) for k in range(-50, 1000)]
+    assert Continuous(step=step).snap(np.add(grid, step / 3)).tolist() == grid
+    parent = Gaussian(20 * step, 5 * step, support=Continuous(step=step))
+    net = Network({"X": parent, "Y": Gaussian(0, 1, {"X": 1}, ["X"])})
+    assert set(net.sample(200, seed=0)["X"]) <= set(grid)

@@ -4,7 +4,8 @@ import math
 import unicodedata
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from fractions import Fraction
+from functools import cached_property, lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -16,6 +17,8 @@ from cgpdg.core.dates import ISO
 from cgpdg.core.errors import DataError, ModelError, unknown
 
 State = str | int | float | bool
+
+_DENOMINATORS = 10**6, 10**12  # of a step, the small first: a larger one may come closer to its double
 
 RARE = "(rare values)"
 """As a variable's last state, this stands for every value that is not one of the others."""
@@ -162,15 +165,23 @@ class Continuous:
         """The nearest values that the column could hold."""
         snapped = np.asarray(values, dtype=np.float64)
         if self.step:
-            # Dividing by 10 gives 0.3 where multiplying by 0.1 gives 0.30000000000000004. But 1 / 1e-5 is not 1e5.
-            steps = np.round(snapped / self.step)
-            snapped = (steps / float(f"{1 / self.step:.15g}") if self.step < 1 else steps * self.step) + 0.0
+            numerator, denominator = step_ratio(self.step)
+            snapped = np.round(snapped / self.step) * numerator / denominator + 0.0
         if self.low > -math.inf or self.high < math.inf:
             snapped = np.clip(snapped, self.low, self.high)
         return snapped
 
 
 Variable = Discrete | Continuous
+
+
+@lru_cache
+def step_ratio(step: float) -> tuple[float, float]:
+    """A step as a ratio, of whole numbers if small ones will do: 3 / 10 is 0.3, where 3 × 0.1 is not."""
+    for most in _DENOMINATORS:
+        if float(ratio := Fraction(float(step)).limit_denominator(most)) == step:
+            return float(ratio.numerator), float(ratio.denominator)
+    return float(step), 1.0
 
 
 def has_dates(variable: Variable | None) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from cgpdg.core.names import unused_name
-from cgpdg.core.variables import Continuous
+from cgpdg.core.variables import Continuous, step_ratio
 from cgpdg.distributions import Distribution, Gaussian
 from cgpdg.distributions.formula import Formula
 
@@ -42,7 +42,8 @@ class _Cut(Formula):
 def _snapped(text: str, support: Continuous) -> str:
     """`Continuous.snap` as a formula, with the same roundings, so that a value is equal to the one that users type."""
     if step := float(support.step):
-        text = f"Round({text} / {step!r}) " + (f"/ {1 / step!r}" if step < 1 else f"* {step!r}")
+        numerator, denominator = step_ratio(step)
+        text = f"Round({text} / {step!r}) * {numerator!r} / {denominator!r}"
     for function, bound in (("Max", support.low), ("Min", support.high)):
         text = f"{function}({float(bound)!r}, {text})" if math.isfinite(bound) else text
     return text

@@ -42,6 +42,7 @@ def checked(text):
         ("N * 10 + (N = 5) + (N = '5')", 52),
         ("max(1, x, 2) + MIN(x, -1) + Sum(1, 2, x) + SumSq(1, 2) + Trim(x, 0, 2)", 15),
         ("Round(2.5) + Round(-0.5) + Truncate(-1.7) + Floor(-1.2) + Ceil(1.2) + Mod(7, x)", 2),
+        ("Round(1e15 + x) - 1e15", 3),
         ("Ln(Exp(x)) + Log(8, 2) + Log10(100) + Log2(4) + Sqrt(Abs(-4)) + Cos(Pi())", 11),
         ("And(1, 2, x) + Or(0, 0) + Xor(0, 1, 2, -3) + Not(0) + Fact(x) + Combin(5, 2)", 19),
         ("If(x < 0, Ln(-x), 1e1) + `body mass`", 10.5),

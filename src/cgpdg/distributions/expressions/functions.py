@@ -11,6 +11,7 @@ import scipy
 MANY = math.inf
 PAST_HALF = 1 + 2.0**-50
 """A factor that takes a half just past the tie, away from 0, though rounding error left it short."""
+_MOST_SLACK = 0.01  # of that factor, which would move a whole number of 15 digits
 
 
 class Function(NamedTuple):
@@ -37,7 +38,9 @@ def _log(x: Any, base: Any = math.e) -> Any:
 
 def _round(x: Any) -> Any:
     """Halves go away from 0, as in a spreadsheet."""
-    return np.copysign(np.floor(np.abs(x) * PAST_HALF + 0.5), x) + 0.0
+    fraction, whole = np.modf(np.abs(x))
+    slack = np.minimum(np.abs(x) * (PAST_HALF - 1), _MOST_SLACK)
+    return np.copysign(whole + (fraction + slack >= 0.5), x) + 0.0
 
 
 OPERATORS = {

@@ -219,3 +219,18 @@ def test_a_step_gives_the_numbers_as_they_are_typed(typed):
     parent = Gaussian(20 * step, 5 * step, support=Continuous(step=step))
     net = Network({"X": parent, "Y": Gaussian(0, 1, {"X": 1}, ["X"])})
     assert set(net.sample(200, seed=0)["X"]) <= set(grid)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_a_bound_that_takes_a_tail_is_listed_with_its_probability(learner, sign):
+    rng = np.random.default_rng(0)
+    z, noise = rng.normal(size=(2, 3000))
+    scores = np.round(200 + 15 * z + 7 * noise)
+    cap = np.sort(scores)[-24]  # too few rows for a flag
+    model = LEARNERS[learner]({"x": sign * np.minimum(scores, cap), "z": z})
+    share = (model.sample(DRAWS, {"z": 3}, seed=0)["x"] == sign * cap).mean()
+    answer = model.query({"z": 3})["x"]
+    assert share > 0.3
+    assert answer.atoms[sign * cap] == pytest.approx(share, abs=0.01)
+    assert answer.atoms[sign * cap] == pytest.approx(np.diff(answer.cdf(sign * cap + np.array([-0.5, 0]))).item())

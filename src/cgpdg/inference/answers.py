@@ -93,7 +93,10 @@ class ContinuousAnswer:
 
     @property
     def atoms(self) -> dict[float, float]:
-        """For one case, each value that has a point mass, with its probability."""
+        """For one case, each value that has a point mass, with its probability.
+
+        With a step, those are the values that stand out, and an end that takes a whole tail. `cdf` has the others.
+        """
         if np.ndim(self.mean):
             raise DataError(f"Variable {self.name!r}: atoms are for one case. For a table, use cdf.")
         law = next(self.marginals()).law()

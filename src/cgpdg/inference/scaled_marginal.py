@@ -12,6 +12,7 @@ from cgpdg.inference.quadrature import NEGLIGIBLE, Law
 from cgpdg.inference.scales import Scale
 
 _NEARLY_ALL = 1 - np.finfo(float).epsneg
+_WHOLE_CELL = 1.001  # steps, with room for rounding
 _TAIL_DEPTHS = 2.0 ** np.arange(-1, 5)  # in e-folds past a bend
 
 
@@ -149,15 +150,16 @@ def _density(scale: Scale, inner: Marginal, x: Floats) -> Floats:
 
 
 def _pile_cuts(scale: Scale) -> tuple[float, float]:
-    """Up to which value of the Gaussian the least number is seen, and from which the greatest, if it has no bend."""
+    """Up to which value of the Gaussian the least number is seen, and from which the greatest, if it takes a tail."""
     part = scale.range
-    low = float(scale.at_most(scale.first)) if part.low == part.low_bend > -np.inf else -np.inf
-    high = float(scale.at_least(scale.last)) if part.high == part.high_bend < np.inf else np.inf
+    cell = _WHOLE_CELL * scale.step
+    low = float(scale.at_most(scale.first)) if -np.inf < part.low_bend <= part.low + cell else -np.inf
+    high = float(scale.at_least(scale.last)) if part.high - cell <= part.high_bend < np.inf else np.inf
     return low, max(low, high)
 
 
 def _piles(scale: Scale, inner: Marginal) -> list[tuple[float, Floats]]:
-    """At each end that has no bend before it, the value there and its probability."""
+    """At each end that has no bend before its own cell, the value there and its probability."""
     low, high = _pile_cuts(scale)
     piles = []
     if low > -np.inf:

@@ -15,6 +15,7 @@ from cgpdg.core.variables import Continuous
 
 SINGLE = float(np.finfo(np.float32).eps)
 """A value that was stored in single precision is only so near to itself."""
+_TINY = float(np.finfo(float).tiny)
 _ULPS = 4 * np.finfo(float).eps  # a multiple of a decimal step is only so near to its grid
 
 
@@ -141,7 +142,12 @@ class Scale:
 
     def outward(self, gaussians: ArrayLike) -> Floats:
         """The value that is seen."""
-        return self._with_heaps(gaussians, lambda numbers: np.clip(self._on_grid(numbers), self.first, self.last))
+        seen = self._with_heaps(gaussians, lambda numbers: np.clip(self._on_grid(numbers), self.first, self.last))
+        # A bent tail never reaches its end, which may be an atom, but in doubles it would.
+        for sign, end, bend in () if self.step else self._tails():
+            if bend != end:
+                seen = np.where((seen == end) & np.isfinite(gaussians), end + sign * max(math.ulp(end), _TINY), seen)
+        return seen
 
     def _with_heaps(self, gaussians: ArrayLike, rounded: Callable[[Floats], Floats]) -> Floats:
         """A heap is seen as it was recorded, even if that is just off the grid."""

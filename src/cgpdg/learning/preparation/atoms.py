@@ -39,7 +39,9 @@ def find_atoms(variable: Continuous, values: Floats, counts: Floats, *, ends_onl
         if values[i] == 0:
             share = _AT_AN_END[0]
         is_common = counts[i] >= (share * total if is_end else max(share * total, _FEWEST_INSIDE))
-        if is_common and _stands_out(counts, i, ratio, spacing) and (is_end or not ends_only):
+        # An unbent Gaussian spills onto an end that is no atom, so there a rise further in must not hide one.
+        stands_out = _stands_out(counts, i, ratio, spacing) or (ends_only and _stands_out(counts, i, ratio, spacing, 1))
+        if is_common and stands_out and (is_end or not ends_only):
             found.add(i)
     for start, direction, bound in ((0, 1, variable.low), (len(values) - 1, -1, variable.high)):
         if values[start] == bound and not variable.step:  # no density gives the bound itself
@@ -65,9 +67,9 @@ def far_cut(values: Floats, counts: Floats) -> float | None:
     return float(values[widest] + gaps[widest] / 2) if FEWEST_ROWS <= smaller <= _SMALL_GROUP * counts.sum() else None
 
 
-def _stands_out(counts: Floats, i: int, ratio: float, spacing: float) -> bool:
+def _stands_out(counts: Floats, i: int, ratio: float, spacing: float, reach: int = NEIGHBOURS) -> bool:
     """Whether a count is far above those on each side of it. A count on a slope is above only one side's."""
-    sides = counts[max(i - NEIGHBOURS, 0) : i], counts[i + 1 : i + 1 + NEIGHBOURS]
+    sides = counts[max(i - reach, 0) : i], counts[i + 1 : i + 1 + reach]
     usual = max((float(np.median(side)) for side in sides if len(side)), default=np.inf)
     usual /= spacing
     return bool(counts[i] >= max(ratio * usual, usual + _CLEAR * np.sqrt(usual)))

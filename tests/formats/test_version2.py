@@ -64,6 +64,28 @@ def learned_network():
     return cgpdg.learn_network(awkward_rows())
 
 
+def mixture_with_rules():
+    rng = np.random.default_rng(0)
+    price = np.where(rng.random(500) < 0.25, rng.choice([15, 20, 25, 30], 500), rng.uniform(10, 40, 500).round(2))
+    weight = rng.uniform(1, 9, 500).round(1)
+    rows = {"price": price, "weight": weight, "cost": price * weight, "parcel": np.where(weight < 5, "light", "heavy")}
+    return cgpdg.learn(rows, members=1)
+
+
+def mixture_with_groups():
+    rng = np.random.default_rng(0)
+    school = np.arange(12).repeat(10)
+    rows = {"size": rng.integers(100, 900, 12)[school], "fee": rng.normal(50, 9, 12).round(1)[school]}
+    return cgpdg.learn(rows | {"mark": rng.normal(size=120)}, members=2)
+
+
+def mixture_with_bins():
+    rng = np.random.default_rng(0)
+    level = np.arange(16).repeat(15)
+    rows = {"rate": level / 4, "y": rng.normal(size=16)[level] + rng.normal(0, 0.1, 240)}
+    return cgpdg.learn(rows, targets=["y"], members=1)
+
+
 def dynamic_network():
     steps = {
         "regime": Categorical([0, 1], [[0.9, 0.1], [0.2, 0.8]], ["regime[-1]"]),
@@ -74,6 +96,7 @@ def dynamic_network():
 
 
 KINDS = [hybrid_network, graph_with_pieces, learned_mixture, learned_graph, learned_network, dynamic_network]
+KINDS += [mixture_with_rules, mixture_with_groups, mixture_with_bins]
 
 
 def written(model, folder):
@@ -92,6 +115,20 @@ def test_a_model_scores_its_rows_as_it_did(kind, tmp_path):
     model, record = cgpdg.load(path), json.loads(path.with_suffix(".scores").read_text())
     assert model.log_prob(record["rows"]).tolist() == pytest.approx(record["log_prob"])
     assert written(model, tmp_path) == json.loads(path.read_text("utf-8"))
+
+
+def test_heaps_products_and_bands_are_kept():
+    model = cgpdg.load(FOLDER / "mixture_with_rules.json")
+    assert [heap.value for heap in model.variables["price"].coding.ranges[0].heaps] == [15, 20, 25, 30]
+    assert model.query({"price": 20, "weight": 2.5})["cost"].mean == pytest.approx(50)
+    draws = model.sample(100, seed=0)
+    assert ((draws["parcel"] == "light") == (draws["weight"] < 5)).all()
+
+
+def test_groups_and_bins_are_kept():
+    groups, bins = (cgpdg.load(FOLDER / f"mixture_with_{kind}.json") for kind in ("groups", "bins"))
+    assert any(name.startswith("group by") for member in groups.members for name in member.hidden)
+    assert {"hidden 0", "hidden 1"} <= bins.members[0].hidden  # the class, and the bin of the rate
 
 
 def test_a_diagram_is_worth_what_it_was(tmp_path):

@@ -251,6 +251,6 @@ def test_the_linear_start_is_logistic_regression():
 def test_a_skewed_predictor_is_drawn_at_its_atom_as_often_as_it_is_there(is_whole):
     rng = np.random.default_rng(0)
     x = np.maximum(rng.lognormal(3, 1, 4000).round(), 1) if is_whole else rng.lognormal(0, 1.5, 4000)
-    x[:100] = 0
+    x[:80] = 0
     model = cgpdg.learn({"x": x, "y": x / x.std() + rng.normal(size=4000)}, targets=["y"])
-    assert (model.sample(40_000, seed=0)["x"] == 0).mean() == pytest.approx(0.025, abs=0.005)
+    assert (model.sample(40_000, seed=0)["x"] == 0).mean() == pytest.approx(0.02, abs=0.005)

@@ -24,7 +24,7 @@ from cgpdg.cli.step_options import (
     with_inputs,
 )
 from cgpdg.cli.terminal import progress
-from cgpdg.core.errors import DataError, Notice, notify
+from cgpdg.core.errors import DataError, Notice
 
 _DEFAULT_LENGTH = 100
 
@@ -177,6 +177,7 @@ def decode(
     import pyarrow as pa
 
     from cgpdg.cli import refilling
+    from cgpdg.cli.step_columns import as_letters, path_labels
     from cgpdg.core.names import unused_column
     from cgpdg.tables.arrow import to_array, to_arrow
     from cgpdg.tables.io.writer import write_table
@@ -191,7 +192,7 @@ def decode(
         return
     if is_fasta(table):
         opened, rows, by = _opened(model, table, by, output)
-        values = kept = to_arrow(_as_letters(rows.copy(), table))
+        values = kept = to_arrow(as_letters(rows.copy(), table))
     else:
         common.check_table_output(output, table)
         opened = open_dynamic_model(model)
@@ -199,7 +200,7 @@ def decode(
         rows = values = held_values(source, as_typed=True)
         kept = pa.concat_tables(refilling.refilled(source, refilling.parts_of(source, rows), output))
     decoding = opened.decode(rows, by, **options)
-    labels = _path_labels(opened, values, table)
+    labels = path_labels(opened, values, table)
     added = {label: decoding[name] for name, label in labels.items()}
     if probabilities:
         with warnings.catch_warnings(action="ignore", category=Notice):  # decode has given each already
@@ -234,6 +235,7 @@ def forecast(
     unknown: common.UnknownOption = "error",
 ) -> None:
     """Write each variable in the steps after each sequence. The columns are those of filter."""
+    from cgpdg.cli.step_columns import with_plain_dates
     from cgpdg.tables.io.writer import write_table
 
     future = None if inputs is None else open_steps(inputs, None, open_dynamic_model(model))[0]
@@ -241,7 +243,7 @@ def forecast(
     ahead = opened.forecast(rows, steps, by, inputs=future, **_options(order, no_order, known, max_gaussians, unknown))
     numbers = [name for name in opened.template.variables if not opened.template.n_states(name)]
     quantiles = {f"{name}.q{q:g}": ahead[name].quantile(q) for name in numbers for q in quantile or ()}
-    write_table(_with_plain_dates(ahead.to_frame()).assign(**quantiles), output)
+    write_table(with_plain_dates(ahead.to_frame()).assign(**quantiles), output)
 
 
 def impute(
@@ -260,6 +262,7 @@ def impute(
 ) -> None:
     """Fill each missing cell by its mode or mean, given its whole sequence. All else stays as it was typed."""
     from cgpdg.cli import refilling
+    from cgpdg.cli.step_columns import as_letters
     from cgpdg.tables.io.writer import write_table
     from cgpdg.tables.table_files import held_values
 
@@ -267,7 +270,7 @@ def impute(
     options |= {"joint": joint, "random": random, "seed": seed}
     if is_fasta(table):
         opened, rows, by = _opened(model, table, by, output)
-        write_table(_as_letters(opened.impute(rows, by, **options), table), output)
+        write_table(as_letters(opened.impute(rows, by, **options), table), output)
         return
     opened = open_dynamic_model(model)
     source = common.open_source(table, with_inputs(opened))
@@ -308,25 +311,6 @@ def sample(
     write_table(drawn, output)
 
 
-def _path_labels(model: Any, rows: Any, table: str) -> dict[str, str]:
-    """A new column for each variable that has gaps in some Arrow rows. An HMM sums over all but its state."""
-    from cgpdg.core.names import unused_column
-    from cgpdg.core.variables import Matcher
-
-    columns = Matcher(rows.column_names)
-
-    def has_gaps(name: str) -> bool:
-        return (at := columns.find(name)) is None or any(rows[at].is_null(nan_is_null=True).unique().to_pylist())
-
-    states = [name for name in model.template.variables if name not in model.variables]
-    hidden = states or filter(has_gaps, model.variables)
-    labels = {name: unused_column(name, rows.column_names) for name in hidden}
-    for name, label in labels.items():
-        if label != name:
-            notify(Notice(f"{table} already has a column {name!r}, so the path is in {label!r}."))
-    return labels
-
-
 def _opened(model: str, table: str, by: str | None, output: Path | None) -> tuple[Any, Any, str | None]:
     common.check_table_output(output, table)
     opened = open_dynamic_model(model)
@@ -337,23 +321,3 @@ def _options(
     order: str | None, no_order: bool, known: str | None, max_gaussians: int | None, unknown: str
 ) -> dict[str, Any]:
     return {"order": order_of(order, no_order), "known": known, "max_gaussians": max_gaussians, "unknown": unknown}
-
-
-def _with_plain_dates(frame: Any) -> Any:
-    """Times that are all midnight are written as 2024-01-31."""
-    for name, times in frame.select_dtypes("datetime").items():
-        if times.equals(times.dt.normalize()):
-            frame[name] = times.dt.date
-    return frame
-
-
-def _as_letters(rows: Any, table: str) -> Any:
-    """The rows of a FASTA file, with each ambiguous base as text."""
-    from cgpdg.core.evidence import OneOf
-
-    def spelled(letter: Any) -> str:
-        return "/".join(map(str, letter.states if isinstance(letter, OneOf) else [letter]))
-
-    if is_fasta(table):
-        rows[rows.columns[-1]] = rows[rows.columns[-1]].cat.rename_categories(spelled)
-    return rows

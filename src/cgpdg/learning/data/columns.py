@@ -1,23 +1,21 @@
 """Which columns of a table become variables, and of what kind."""
 
-import math
 import re
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 from typing import Any
-
-import numpy as np
 
 from cgpdg.core.coding import Coding
 from cgpdg.core.errors import DataError, ModelError, Notice, listing, notify, unknown
 from cgpdg.core.names import tells_time, words_of
 from cgpdg.core.variables import Continuous, Discrete, Matcher, State, Variable, spelling
-from cgpdg.learning.data.summaries import MOST_STATES, N_ENDS, ColumnSummary, summarise
+from cgpdg.learning.data.strays import bulk_of, limits_of, tell_of_strays
+from cgpdg.learning.data.summaries import MOST_STATES, ColumnSummary, summarise
+from cgpdg.learning.data.supports import support_of
 from cgpdg.tables.encoder import match_columns
 from cgpdg.tables.frames import Frame
-from cgpdg.tables.numerals import synonyms
+from cgpdg.tables.numerals import EXACT, synonyms
 from cgpdg.tables.partitions import map_partitions
 
 Types = Mapping[str, str | Iterable[State] | Variable]
@@ -27,28 +25,17 @@ _KINDS = ("discrete", "continuous", "gaussian", "ignore")
 _GAUSSIAN = Continuous()
 _MOST_CODES = 10  # whole numbers with no more values than this are taken as labels
 _NEARLY_ALL = 0.9  # of the filled cells, which leaves room for typing errors
-_FEW_CELLS = 3
-_FEW_SHARE = 1 / 200  # of a long column
-_PILE = 0.7  # of the cells at the next value
-_CUT_OFF = 8  # rows
-_COARSE = 2.5  # steps between a column's last two values
 _MOST_NAMED = 12  # in one notice
-_STRAY = 20  # times the range of a column's other cells
 _ID_NAME = re.compile(r"(?i:(?:^|[_ .])id|^rownames|^index|^unnamed: 0)$|[a-z]I[Dd]$")
 _CODE_NAME = re.compile(
     r"\b(?:zip|zipcode|postcode|postal|plz|fips|sku|isbn|phone)\b|\b(?:code|account|(?:account|acct) (?:no|number)) *$"
 )
 _YEARS = 1500, 2200
-_EXACT = 2**53  # doubles hold every whole number below this
 _MOST_LONG_CODES = 30  # under a name that does not say that they are codes
 _SHORTEST_CODE = 1000
 _REPEATS = 5  # of each such code, on average
 _FEWEST_MARKS = 5
 _COARSE_STEP = 2
-_NINES = re.compile(r"-?9{2,}[789]?(?:\.9+)?")
-_FAR_MARK = 3  # times the range of a column's other cells
-_WHOLES = 1.0, 100.0
-_CROWDED = 0.98  # of a whole: the few greatest values of any other measurement seldom all lie just below it
 
 
 @dataclass(frozen=True)
@@ -116,14 +103,14 @@ def describe_columns(
     bulks = {
         name: bulk
         for name in measured
-        if variables[name] is not _GAUSSIAN and (bulk := _bulk(summaries[name], given.get(name)))
+        if variables[name] is not _GAUSSIAN and (bulk := bulk_of(summaries[name], given.get(name)))
     }
     for name, bulk in bulks.items():
-        _tell_of_strays(name, summaries[name], bulk)
-    limits = {name: _limits(summaries[name], bulk) for name, bulk in bulks.items()}
+        tell_of_strays(name, summaries[name], bulk)
+    limits = {name: limits_of(summaries[name], bulk) for name, bulk in bulks.items()}
     words = {name: kind.strip().casefold() for name, kind in given.items() if isinstance(kind, str)}
     for name in bulks.keys() - (given.keys() - words.keys()):
-        variables[name] = _continuous(summaries[name].within(*bulks[name]))
+        variables[name] = support_of(summaries[name].within(*bulks[name]))
     for name, variable in variables.items():
         if isinstance(variable, Continuous):  # a coding that came with it is another model's
             variables[name] = replace(variable, coding=Coding())
@@ -175,7 +162,7 @@ def _verdict(name: str, column: ColumnSummary, kind: Any, needed: bool) -> Varia
         raise DataError(f"Column {name!r} cannot be discrete. That needs text or numbers, {MOST_STATES:,} at most.")
     if word == "gaussian":
         return _GAUSSIAN
-    return _continuous(column) if word == "continuous" else _discrete(name, column)
+    return support_of(column) if word == "continuous" else _discrete(name, column)
 
 
 def _of_times(name: str, column: ColumnSummary) -> Variable | str | None:
@@ -188,7 +175,7 @@ def _of_times(name: str, column: ColumnSummary) -> Variable | str | None:
         return Continuous(step=0.0 if has_times else 1.0, dates=form)
     if column.n_numbers == column.n_filled and _is_row_number(name, column):
         are_years = _YEARS[0] <= column.ends[0][0] and column.ends[-1][0] <= _YEARS[1]
-        return _continuous(column) if are_years or tells_time(name) else None
+        return support_of(column) if are_years or tells_time(name) else None
     return None
 
 
@@ -208,10 +195,10 @@ def _inferred(name: str, column: ColumnSummary, needed: bool) -> Variable | str:
             return "an ID"
         if _are_long_codes(name, column):
             return _discrete(name, column)
-        if abs(column.ends[0][0]) >= _EXACT and _are_integers(column) and not needed:
+        if abs(column.ends[0][0]) >= EXACT and _are_integers(column) and not needed:
             return "an ID"
         codes = column.whole and (distinct <= 2 or distinct <= min(_MOST_CODES, filled / 3)) and not _is_ruler(column)
-        return _discrete(name, column) if codes or (distinct == 2 and filled >= 10) else _continuous(column)
+        return _discrete(name, column) if codes or (distinct == 2 and filled >= 10) else support_of(column)
     if column.n_numbers > _NEARLY_ALL * filled and distinct > 5 * _MOST_CODES and not are_labels:
         return f"numbers mixed with text, such as {column.text!r}"
     if column.counts is None:
@@ -243,7 +230,7 @@ def _are_long_codes(name: str, column: ColumnSummary) -> bool:
     if column.counts is None or column.n_filled < 2 * column.n_distinct or not _are_integers(column):
         return False
     low, high = column.ends[0][0], column.ends[-1][0]
-    if high >= _EXACT or (low >= 0 and _CODE_NAME.search(words_of(name))):
+    if high >= EXACT or (low >= 0 and _CODE_NAME.search(words_of(name))):
         return True
     recur = column.n_distinct <= _MOST_LONG_CODES and column.n_filled >= _REPEATS * column.n_distinct
     spacing = (high - low) / column.n_distinct
@@ -262,7 +249,7 @@ def _discrete(name: str, column: ColumnSummary) -> Discrete:
     assert column.counts is not None
     states: list[State] = list(column.counts)
     if column.n_numbers == column.n_filled and not column.is_padded:
-        if column.whole and all(abs(end) < 2**53 for end, _ in column.ends):
+        if column.whole and all(abs(end) < EXACT for end, _ in column.ends):
             return Discrete(sorted({int(float(state)) for state in states}))
         if _are_integers(column):
             return Discrete(sorted(set(map(int, states))))
@@ -292,106 +279,3 @@ def _respelled(name: str, counts: Mapping[State, int]) -> list[State]:
     if dotted := [t for t in counts if isinstance(t, str) and t.endswith(".") and spelling(t[:-1]) in variants]:
         notify(Notice(f"Column {name!r}: {listing(dotted)} and the same with no full stop are different states."))
     return [state for state in counts if state not in merged]
-
-
-def _bulk(column: ColumnSummary, kind: Any) -> tuple[float, float] | None:
-    """The range of a column without its stray cells, if it has any. None lies within a bound that was given."""
-    given = kind if isinstance(kind, Continuous) else Continuous()
-    if len(column.ends) < 2 * N_ENDS or given.dates or column.date_forms:
-        return None
-    return _without_marks(column, given) or (
-        _without_strays(column, given) if column.n_distinct >= 2 * _MOST_CODES else None
-    )
-
-
-def _without_marks(column: ColumnSummary, given: Continuous) -> tuple[float, float] | None:
-    """The range without numbers such as -999, which stand for gaps: they recur, and lie far out or alone below 0."""
-    are_nines = [bool(_NINES.fullmatch(f"{value:.15g}")) for value, _ in column.ends]
-    first = 0 if math.isfinite(given.low) else [*are_nines[: N_ENDS - 1], False].index(False)
-    last = -1 - (0 if math.isfinite(given.high) else [*are_nines[:-N_ENDS:-1], False].index(False))
-    values, counts = zip(*column.ends, strict=True)
-    reach = _FAR_MARK * (values[last] - values[first])
-    if first and not (values[first] - values[first - 1] > reach or values[first - 1] < 0 <= values[first]):
-        first = 0
-    if last < -1 and values[last + 1] - values[last] <= reach:
-        last = -1
-    n_marks = sum(counts[:first]) + sum(counts[len(counts) + last + 1 :])
-    return (values[first], values[last]) if _FEW_CELLS <= n_marks <= column.n_filled / 2 else None
-
-
-def _without_strays(column: ColumnSummary, given: Continuous) -> tuple[float, float] | None:
-    values, counts = zip(*column.ends, strict=True)
-    belows, aboves = (range(1 if math.isfinite(bound) else N_ENDS)[::-1] for bound in (given.low, given.high))
-    for below, above in product(belows, aboves):
-        first, last = below, len(values) - 1 - above
-        gaps = [values[i + 1] - values[i] for i in (first - 1, last) if 0 <= i < len(values) - 1]
-        are_few = sum(counts[:first] + counts[last + 1 :]) <= _few_cells(column)
-        if gaps and are_few and min(gaps) > _STRAY * (values[last] - values[first]):
-            return values[first], values[last]
-    return None
-
-
-def _tell_of_strays(name: str, column: ColumnSummary, bulk: tuple[float, float]) -> None:
-    strays = {f"{value:g}": count for value, count in column.ends if not bulk[0] <= value <= bulk[1]}
-    marks = [text for text in strays if _NINES.fullmatch(text)] or list(strays)
-    notify(
-        Notice(
-            f"Column {name!r} runs from {bulk[0]:g} to {bulk[1]:g}, but for {sum(strays.values()):,} cells of "
-            f"{', '.join(strays)}, which would shift every mean. Those tell the model nothing, and stay as they are. "
-            f"If they mark gaps, read the file with --missing {marks[0]}, or missing=[{marks[0]}] in Python. To learn "
-            "from them, give the column a Continuous(low, high) with finite bounds in types."
-        )
-    )
-
-
-def _limits(column: ColumnSummary, bulk: tuple[float, float]) -> tuple[float, float]:
-    """Part of the way from the bulk to the nearest stray, on each side that has one."""
-    low, high = bulk
-    unit = 10.0 ** math.floor(math.log10(high - low))
-    belows = [low - value for value, _ in column.ends if value < low]
-    aboves = [value - high for value, _ in column.ends if value > high]
-    below, above = (min(min(gaps) / 2, _STRAY * (high - low)) if gaps else math.inf for gaps in (belows, aboves))
-    unit = min(unit, 10.0 ** math.floor(math.log10(min(below, above))))
-    return float(np.floor((low - below) / unit) * unit), float(np.ceil((high + above) / unit) * unit)
-
-
-def _few_cells(column: ColumnSummary) -> float:
-    """Up to so many may be strays, and so many at one value are a pile."""
-    return max(_FEW_CELLS, _FEW_SHARE * column.n_filled)
-
-
-def _is_pile(ends: tuple[tuple[float, int], ...], step: float) -> bool:
-    """From an end inward. A tail that dwindles on a coarse grid is no pile, nor are a few cells that tie by chance.
-
-    One that is cut off is, if its ratios of counts would put many rows in the next cell.
-    """
-    values, counts = zip(*ends, strict=True)
-    if counts[0] < _REPEATS and abs(values[1] - values[0]) > _COARSE * step:
-        return False  # so fine a value is likely one person's, in a few rows
-    if len(counts) > 2:
-        ratio = counts[0] / counts[1]
-        if counts[0] * ratio * min(ratio * counts[2] / counts[1], 1) >= _CUT_OFF:
-            return True
-    return bool(counts[0] >= _PILE * counts[1] and (counts[0] >= _REPEATS or min(counts) >= _FEW_CELLS))
-
-
-def _continuous(column: ColumnSummary) -> Continuous:
-    """The support ends where values pile up at an extreme, or else at zero if they never cross it, or at a whole."""
-    (low, at_low), (high, at_high) = column.ends[0], column.ends[-1]
-    pile = _few_cells(column) if low < high else math.inf
-    if len(column.ends) > 2:
-        at_low *= _is_pile(column.ends[:N_ENDS], column.step)
-        at_high *= _is_pile(column.ends[: -N_ENDS - 1 : -1], column.step)
-    return Continuous(
-        low if at_low >= pile else 0.0 if low >= 0 else -math.inf,
-        high if at_high >= pile else 0.0 if high <= 0 and low < 0 else _whole_share(column),
-        column.step if column.n_distinct > 2 else min(column.step, 1.0),
-    )
-
-
-def _whole_share(column: ColumnSummary) -> float:
-    """1 for proportions and 100 for percentages, which crowd below it and never pass it, and else infinity."""
-    if len(column.ends) < 2 * N_ENDS or column.ends[0][0] < 0:
-        return math.inf
-    crowded = (top for top in _WHOLES if _CROWDED * top < column.ends[-N_ENDS][0] and column.ends[-1][0] <= top)
-    return next(crowded, math.inf)

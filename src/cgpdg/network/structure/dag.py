@@ -1,6 +1,5 @@
 """Directed and partly directed graphs over names. Each kind makes the other."""
 
-import graphlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -15,7 +14,7 @@ from cgpdg.core.variables import known_name
 from cgpdg.network.structure import model_strings
 from cgpdg.network.structure.equivalence import Arc, Orientation, compelled_parents, pairs
 from cgpdg.network.structure.statements import Independence, Names, Trail, as_names, disjoint
-from cgpdg.network.structure.walks import reached
+from cgpdg.network.structure.walks import parents_first, reached
 
 if TYPE_CHECKING:
     from cgpdg.network.structure.separation import Separation
@@ -39,7 +38,7 @@ class DAG(Displayed):
         for parent, child in self._arcs:
             self._parents.setdefault(parent, [])
             self._parents.setdefault(child, []).append(parent)
-        self._order = _parents_first(self._parents)
+        self._order = parents_first(self._parents)
 
     @classmethod
     def from_model_string(cls, text: str) -> "DAG":
@@ -344,25 +343,3 @@ class PDAG:
     def __repr__(self) -> str:
         links = [f"{a} -> {b}" for a, b in self._arcs] + [f"{a} - {b}" for a, b in self._edges]
         return f"<PDAG of {len(self._neighbours):,} nodes: {listing(links)}>"
-
-
-def _parents_first(parents: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
-    """The nodes in graphlib's order. It takes four times as long, so it only names a cycle."""
-    children: dict[str, list[str]] = {}
-    for node, own in parents.items():
-        children.setdefault(node, [])
-        for parent in own:
-            children.setdefault(parent, []).append(node)
-    waiting = {node: len(own) for node, own in parents.items()}
-    order = [node for node in children if not waiting[node]]
-    for node in order:
-        for child in children[node]:
-            waiting[child] -= 1
-            if not waiting[child]:
-                order.append(child)
-    try:
-        return tuple(order if len(order) == len(parents) else graphlib.TopologicalSorter(parents).static_order())
-    except graphlib.CycleError as error:
-        cycle = list(map(str, error.args[1]))
-        shown = cycle if len(cycle) <= 30 else [*cycle[:14], f"({len(cycle) - 28:,} more)", *cycle[-14:]]
-        raise ModelError(f"The arcs form a cycle: {' -> '.join(shown)}. Remove or reverse one of them.") from None

@@ -1,7 +1,10 @@
-"""What can be reached along links, among plain names or numbers."""
+"""What can be reached along links, and in what order, among plain names or numbers."""
 
+import graphlib
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
+
+from cgpdg.core.errors import ModelError
 
 _T = TypeVar("_T")
 
@@ -36,3 +39,25 @@ def linked_groups(items: Sequence[_T], links_of: Callable[[_T], Iterable[Hashabl
                 placed |= new
         groups.append([items[i] for i in sorted(group)])
     return groups
+
+
+def parents_first(parents: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
+    """The nodes in graphlib's order. It takes four times as long, so it only names a cycle."""
+    children: dict[str, list[str]] = {}
+    for node, own in parents.items():
+        children.setdefault(node, [])
+        for parent in own:
+            children.setdefault(parent, []).append(node)
+    waiting = {node: len(own) for node, own in parents.items()}
+    order = [node for node in children if not waiting[node]]
+    for node in order:
+        for child in children[node]:
+            waiting[child] -= 1
+            if not waiting[child]:
+                order.append(child)
+    try:
+        return tuple(order if len(order) == len(parents) else graphlib.TopologicalSorter(parents).static_order())
+    except graphlib.CycleError as error:
+        cycle = list(map(str, error.args[1]))
+        shown = cycle if len(cycle) <= 30 else [*cycle[:14], f"({len(cycle) - 28:,} more)", *cycle[-14:]]
+        raise ModelError(f"The arcs form a cycle: {' -> '.join(shown)}. Remove or reverse one of them.") from None

@@ -74,7 +74,7 @@ def notify(notice: Notice) -> None:
     level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("cgpdg."):
         frame = frame.f_back
-        level = level + 1
+        level += 1
     warnings.warn(notice, stacklevel=level)
 
 

@@ -242,7 +242,7 @@ class _Column:
             exact, vague, strangers = self._meanings(uniques)
         else:
             positions = cells
-            (exact, vague, strangers) = self._categories
+            exact, vague, strangers = self._categories
         if strangers:
             self._judge(strangers, positions, start)
         kept = (positions.copy(), vague) if vague else None

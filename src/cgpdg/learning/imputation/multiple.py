@@ -10,11 +10,10 @@ import numpy as np
 from cgpdg.core.arguments import generator, whole_number
 from cgpdg.core.arrays import Array, Bools, Floats
 from cgpdg.core.errors import DataError
-from cgpdg.core.variables import Continuous
 from cgpdg.engine.downward import LOG_EVIDENCE
 from cgpdg.inference.imputation import Fills, fill, filled_table
 from cgpdg.inference.model import Model
-from cgpdg.inference.rules import mend
+from cgpdg.inference.rules import codings_of, mend
 from cgpdg.learning.data.columns import Types
 from cgpdg.learning.imputation.gibbs import RegressionSampler
 from cgpdg.learning.imputation.matrix import Matrix
@@ -103,8 +102,7 @@ def _scores(model: Model, filled: Coded) -> Floats:
 
     Those count only if a rule can bind a number, since they also fall where a regression leads beyond the filled cells.
     """
-    codings = (v.coding for v in model.variables.values() if isinstance(v, Continuous) and v.coding)
-    may_bind = any(coding.atoms or coding.equals for coding in codings)
+    may_bind = any(coding.atoms or coding.equals for coding in codings_of(model.variables).values())
     states = replace(filled, values=np.full_like(filled.values, np.nan))
     return np.array([model.inference.answers(cells)[LOG_EVIDENCE] for cells in [states, *[filled] * may_bind]])
 

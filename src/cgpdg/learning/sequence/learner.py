@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cgpdg.core.arguments import whole_number
+from cgpdg.core.arguments import check_option, whole_number
 from cgpdg.core.errors import DataError, listing, unknown
 from cgpdg.core.limits import check_memory
 from cgpdg.core.names import unused_column
@@ -79,8 +79,7 @@ def learn_hmm(
     [0.1, 5.0]
     """
     settings = Settings.of(prior, EM.checked(max_iterations, tolerance, progress), restarts, seed, max_gaussians)
-    if covariance not in ("full", "diagonal", "tied"):
-        raise DataError(f"covariance={covariance!r} is not an option. Use 'full', 'diagonal' or 'tied'.")
+    check_option("covariance", covariance, "full", "diagonal", "tied")
     if inputs_on not in ("both", "transition", "emissions"):
         raise unknown(inputs_on, "option", ["both", "transition", "emissions"], "inputs_on")
     table = TrainingTable(rows, by, order, weights, types, inputs, known)

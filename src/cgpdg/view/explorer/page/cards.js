@@ -5,7 +5,7 @@ import { element, shape, write } from "./dom.js";
 import { nameElement, splitNames } from "./names.js";
 
 const PLOT = { width: 210, height: 58, base: 56, axis: 16 };
-const MOST_ROWS = 8; // as in layout.py
+const MOST_ROWS = 8; // as in placement.py
 const ROW_HEIGHT = 22;
 const MOST_TICKS = 6;
 const MINUTES_PER_DAY = 1440;

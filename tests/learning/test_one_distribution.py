@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import warnings
 from fractions import Fraction
 from functools import cache, partial
 
@@ -234,3 +235,18 @@ def test_a_bound_that_takes_a_tail_is_listed_with_its_probability(learner, sign)
     assert share > 0.3
     assert answer.atoms[sign * cap] == pytest.approx(share, abs=0.01)
     assert answer.atoms[sign * cap] == pytest.approx(np.diff(answer.cdf(sign * cap + np.array([-0.5, 0]))).item())
+
+
+@pytest.mark.parametrize(
+    ("learner", "name"), [("mixture", "area"), ("mixture", "kind"), ("graph", "part"), ("network", "total")]
+)
+def test_fit_tells_of_a_rule_that_its_rows_break(learner, name):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.uniform(1, 9, (600, 5)).round(1), columns=[*"abcde"])
+    rows = rows.assign(area=rows.a * rows.b, total=rows.c + rows.d, part=(rows.e * rng.random(600)).round(2))
+    rows["kind"] = np.where(rows.a < 5, "short", "long")
+    model = LEARNERS[learner](rows)
+    with warnings.catch_warnings(action="error"):
+        cgpdg.fit(model, rows.mask(rng.random(rows.shape) < 0.01))
+    with pytest.warns(cgpdg.Notice, match=f"break the rule that was learned for .*'{name}'"):
+        cgpdg.fit(model, rows.assign(**{name: rng.permutation(rows[name].to_numpy())}))

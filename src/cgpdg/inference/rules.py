@@ -49,7 +49,12 @@ def mend(
     for name, bands in (pair for pair in banded if pair[1].name in free):
         numbers = as_numbers(variables[name], columns[name])
         rows = np.flatnonzero(free[bands.name] & ~np.isnan(numbers))
-        columns[bands.name][rows] = np.take(bands.states, np.searchsorted(bands.cuts, numbers[rows], "right"))
+        columns[bands.name][rows] = banded_states(bands, numbers[rows])
+
+
+def banded_states(bands: Bands, numbers: Floats) -> Ints:
+    """The state of each number's band."""
+    return np.take(bands.states, np.searchsorted(bands.cuts, numbers, "right"))
 
 
 def codings_of(variables: Mapping[str, Variable]) -> dict[str, Coding]:

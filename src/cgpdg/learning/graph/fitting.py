@@ -24,6 +24,7 @@ from cgpdg.learning.graph.node_priors import estimators_for
 from cgpdg.learning.graph.refitting import Ensemble, refit
 from cgpdg.learning.graph.starts import Margins, margins_for, near_given, scattered
 from cgpdg.learning.mixture.predictive.learner import HELD_OUT_R2
+from cgpdg.learning.preparation.broken_rules import tell_of_broken_rules
 from cgpdg.learning.preparation.inner_rows import inner_source, log_likelihood, rescored
 from cgpdg.tables.encoder import Unknown
 
@@ -67,6 +68,7 @@ def fit_graph(
     unread = {known_name(label, names) for label in hidden or ()}
     visible = {name: variable for name, variable in model.variables.items() if name not in unread}
     seen = open_source(rows, visible, weights, unknown=unknown)
+    tell_of_broken_rules(seen)
     source = inner_source(seen, visible)
     sizes = source.n_rows, source.total_weight
     profile = Profile.of(source)

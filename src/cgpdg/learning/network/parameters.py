@@ -27,6 +27,7 @@ from cgpdg.learning.network.first_pass import FirstPass
 from cgpdg.learning.network.node_variables import Hidden, flags_in, hidden_variables, of_dag, of_network, with_atoms
 from cgpdg.learning.network.noisy import SpelledOut
 from cgpdg.learning.network.pointwise_fit import Distributions, PointwiseFit, as_roots, pointwise_nodes
+from cgpdg.learning.preparation.broken_rules import tell_of_broken_rules
 from cgpdg.learning.preparation.inner_rows import inner_source, rescored
 from cgpdg.network.bayesian import Network
 from cgpdg.network.structure.dag import DAG
@@ -142,6 +143,7 @@ class Problem:
             unread = {*declared, *flags_in(dag.nodes)}
         visible = {name: variable for name, variable in variables.items() if name not in unread}
         seen = open_source(rows, visible, weights, unknown=unknown)
+        tell_of_broken_rules(seen)
         if not given:
             variables = with_atoms(variables, seen)
             visible = {name: variables[name] for name in visible}

@@ -11,7 +11,7 @@ from itertools import compress
 
 import numpy as np
 
-from cgpdg.core.arrays import Bools, Floats, Ints
+from cgpdg.core.arrays import Bools, Floats, Ints, places_within
 from cgpdg.core.coding import flag_name
 from cgpdg.core.names import unused_name
 from cgpdg.core.variables import Continuous, Discrete, Variable
@@ -112,7 +112,7 @@ def _groups(cells: Floats, weights: Floats, rare: int | None) -> tuple[Ints, flo
 def _settled(table: Floats, labels: Ints) -> list[int]:
     """The columns in which two rows of a group hardly ever differ, although two rows of different groups do."""
     order = np.argsort(labels, kind="stable")[np.count_nonzero(labels < 0) :]
-    turns = np.arange(len(order)) - labels[order].searchsorted(labels[order])
+    turns = places_within(labels[order])
     later = np.flatnonzero((turns > 0) & (turns <= _PAIRS_A_GROUP))
     later = later[np.random.default_rng(0).permutation(len(later))]
     columns = np.arange(len(table))

@@ -15,7 +15,7 @@ from cgpdg.distributions.gaussian_algebra import variance_floor
 from cgpdg.learning.data.profile import Profile, bulk
 from cgpdg.learning.data.source import Chunk
 from cgpdg.learning.estimation.k_means import k_means
-from cgpdg.learning.mixture.components import Components
+from cgpdg.learning.mixture.common_factors import CommonFactors
 from cgpdg.tables.coded import Coded
 
 _MOST_LEVELS = 24  # of a discrete column, whose rarer states count as one
@@ -71,9 +71,9 @@ class Overview:
         self.start_from(coded)
 
     @cached_property
-    def factors(self) -> Components:
+    def factors(self) -> CommonFactors:
         names = list(self.variables)
-        return Components({names[j]: margin for j, margin in self.margins.items()}, *self._chunk)
+        return CommonFactors({names[j]: margin for j, margin in self.margins.items()}, *self._chunk)
 
     def start_from(self, rows: Coded) -> None:
         """Cluster these rows from now on. They are the surveyed ones, perhaps with guesses in their gaps."""

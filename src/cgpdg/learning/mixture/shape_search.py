@@ -52,7 +52,7 @@ class ShapeShares:
 
 
 @dataclass(frozen=True)
-class _Split:
+class _Trial:
     """A member of each shape, trained on all but the `held` part of each row's weight."""
 
     trainer: MemberTrainer
@@ -63,13 +63,13 @@ class _Split:
         """Log likelihoods, by member and row."""
         return np.array([Solver([tree.runner()]).answers(rows)[LOG_EVIDENCE] for tree in self.trees])
 
-    def with_caution(self, shapes: Collection[Shape], caution: float) -> "_Split":
+    def with_caution(self, shapes: Collection[Shape], caution: float) -> "_Trial":
         """Its members of these shapes, under more smoothing."""
         kept = [tree for tree in self.trees if tree.shape in shapes]
         return replace(self, trees=list(parallel_map(partial(self.trainer.with_caution, caution), kept)))
 
 
-def _weighed(sample: Chunk, splits: Sequence[_Split]) -> ShapeShares:
+def _weighed(sample: Chunk, splits: Sequence[_Trial]) -> ShapeShares:
     """The best mixture of the shapes, each of which was tried on these splits of a sample."""
     held = np.array([split.held for split in splits])
     # Among several splits a row is compared with itself, which takes out most of the noise.
@@ -109,7 +109,7 @@ def choose(
     """Try each shape, and weigh them as a mixture on held-out rows. A small table gives several random splits."""
     coded = sample[0]
     weights = sample[1][: coded.n_rows]
-    splits: list[_Split] = []
+    splits: list[_Trial] = []
     choice = ShapeShares({shapes[0]: 1.0}, [])
     is_tiny = weights.sum() < _FEW_ROWS
     for held in _each_row(weights) if is_tiny else (held_out_weights(weights, rng) for _ in range(_MOST_SPLITS)):
@@ -121,7 +121,7 @@ def choose(
         if len(tried) < len(shapes) and splits:
             break
         shapes = shapes[: len(tried)]
-        splits.append(_Split(trainer, held, tried))
+        splits.append(_Trial(trainer, held, tried))
         choice = _weighed(sample, splits)
         is_enough = sum(split.held.sum() for split in splits) >= _ENOUGH_HELD_OUT
         if (is_enough and (len(splits) > 1 or choice.auc < _SUSPECT_AUC)) or time.monotonic() > deadline:
@@ -129,7 +129,7 @@ def choose(
     return _cautious(sample, splits, choice, progress) if hide_rows and not is_tiny else choice
 
 
-def _cautious(sample: Chunk, splits: list[_Split], first: ShapeShares, progress: Progress) -> ShapeShares:
+def _cautious(sample: Chunk, splits: list[_Trial], first: ShapeShares, progress: Progress) -> ShapeShares:
     """The same shapes with the least smoothing that hides their rows or, failing that, after which no more helps."""
     margin = _AUC_ERROR / math.sqrt(sample[0].n_rows)
     choices = [first]

@@ -8,9 +8,10 @@ import numpy as np
 from cgpdg.core.arrays import Floats, Ints
 from cgpdg.core.coding import flag_name
 from cgpdg.core.errors import DataError
-from cgpdg.core.variables import Continuous, Discrete, Variable
+from cgpdg.core.variables import Discrete, Variable
 from cgpdg.graph.mixture import Mixture
 from cgpdg.inference.fit_report import Report
+from cgpdg.inference.rules import codings_of
 from cgpdg.learning.data.profile import Profile
 from cgpdg.learning.data.source import Chunk
 from cgpdg.learning.estimation.em import Progress
@@ -54,7 +55,7 @@ def learn_targets(
         raise DataError(f"No row shows the target {name!r}. Give rows in which it is filled.")
     is_labelled = ~np.all([sample[0].missing(name) for name in names], axis=0)
     others = {name: v for name, v in variables.items() if name not in names}
-    codings = {name: v.coding for name, v in training.variables.items() if isinstance(v, Continuous) and v.coding}
+    codings = codings_of(training.variables)
     atoms = {name: coding.atoms for name, coding in codings.items() if coding.atoms and flag_name(name) in others}
     features = FeatureMatrix(others, sample, profile, atoms, {})
     n_folds = _FOLDS if is_labelled.sum() < _MANY_ROWS else _FOLDS // 2

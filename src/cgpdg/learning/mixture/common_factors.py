@@ -15,7 +15,7 @@ _MOST_ROWS = 1 << 14
 _RAREST = 0.05  # times a state's own frequency: the least that the filter leaves it
 
 
-class Components:
+class CommonFactors:
     """The principal components of the states of some discrete columns, whose frequencies are `margins`."""
 
     def __init__(self, margins: Mapping[str, Floats], coded: Coded, weights: Floats) -> None:

@@ -29,10 +29,15 @@ drawn.to_csv(sys.stdout, index=False)
 """
 
 
+def _with(rows, columns):
+    """`assign` would fail on a column named self."""
+    return pd.DataFrame(dict(rows) | columns)
+
+
 def _codes(rows):
     """Discrete columns as the positions of their states, and those states."""
     states = {name: np.sort(rows[name].unique()) for name in rows.columns.drop(continuous(rows))}
-    return rows.assign(**{name: own.searchsorted(rows[name]) for name, own in states.items()}), states
+    return _with(rows, {name: own.searchsorted(rows[name]) for name, own in states.items()}), states
 
 
 def adversarial_forest(train, n):
@@ -44,7 +49,7 @@ def adversarial_forest(train, n):
     for name in continuous(train):
         decimals = next((k for k in range(6) if np.allclose(train[name].round(k), train[name], 0, 1e-9)), 15)
         drawn[name] = drawn[name].round(decimals).clip(train[name].min(), train[name].max())
-    return drawn.assign(**{name: own[drawn[name].astype(int)] for name, own in states.items()})
+    return _with(drawn, {name: own[drawn[name].astype(int)] for name, own in states.items()})
 
 
 def cart_synthesis(train, n):

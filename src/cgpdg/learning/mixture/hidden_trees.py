@@ -24,6 +24,8 @@ from cgpdg.tables.coded import Coded
 
 _LINK_NOISE = 0.3  # in the log of each link's strength, so that members get other trees
 _FAVOUR = 0.6  # the shape of a gamma distribution of mean 1: a few columns get most of it
+_AIMED_FAVOUR = 1.5  # the same, among the columns that are related to one
+_FEWEST_AIMED = 4  # columns at a place. Clusters tell fewer apart as it is
 _OWN_EMPHASIS = 3.0  # of the columns at a place, beside those that are only related to them
 _MOST_RELATED = 40  # columns of other places that its clusters look at
 _MOST_DIGITS_APART = 60  # in the spreads of one block's columns, whose ratios its weights must hold
@@ -66,7 +68,7 @@ def random_tree(overview: Overview, shape: Shape, rng: np.random.Generator) -> H
     layers: list[int] = []
     closeness = {-1: np.ones((1, 1))}
     for name, columns, parent in zip(hidden, places, parents, strict=True):
-        emphasis = _emphasis(related, columns, rng)
+        emphasis = _emphasis(related, columns, overview, rng)
         labelled.column(name)[:], closeness[len(parts)] = overview.clusters(
             emphasis, size, len(columns) + _MOST_RELATED, rng
         )
@@ -89,13 +91,23 @@ def random_tree(overview: Overview, shape: Shape, rng: np.random.Generator) -> H
     return maximise(tree, tree.expect(labelled, overview.weights))
 
 
-def _emphasis(related: Floats, columns: list[int], rng: np.random.Generator) -> Floats:
+def _emphasis(related: Floats, columns: list[int], overview: Overview, rng: np.random.Generator) -> Floats:
     """Each column's weight in the clusters of a place. Each member favours others, as each tree of a forest does."""
+    discrete = [j for j in columns if j in overview.margins]
+    if discrete and len(columns) >= _FEWEST_AIMED and len(related) <= _MOST_RELATED:
+        return _aimed(related, rng.choice(discrete), rng)
     emphasis: Floats = related[columns].max(axis=0)
     favour = 0.01 + rng.gamma(_FAVOUR, 1 / _FAVOUR, len(columns))
     own = _OWN_EMPHASIS * np.sqrt(related[columns].max(axis=1) + 0.02)
     emphasis[columns] = own * favour if len(columns) > 1 else own
     return emphasis
+
+
+def _aimed(related: Floats, column: int, rng: np.random.Generator) -> Floats:
+    """Clusters that tell a discrete column's states apart. Unlike a number, it has no regression to do that."""
+    emphasis = (related[column] + 0.01) * (0.2 + rng.gamma(_AIMED_FAVOUR, 1 / _AIMED_FAVOUR, len(related)))
+    emphasis[column] = _OWN_EMPHASIS * emphasis.max()
+    return np.asarray(emphasis / emphasis.max())
 
 
 def _places(strengths: Floats, shape: Shape, overview: Overview) -> tuple[list[list[int]], list[int], Ints]:

@@ -376,3 +376,11 @@ def test_whole_numbers_with_gaps_keep_their_digits(saved):
 
 def test_the_encoding_can_be_given(saved):
     assert read_table(saved("town\nŁódź\n".encode("cp1250")), encoding="cp1250")["town"][0] == "Łódź"
+
+
+@pytest.mark.parametrize("n_copies", [2, 3000])
+def test_cells_are_tidied_alike_in_short_and_long_columns(tmp_path, n_copies):
+    lines = '" a ""b"" ",e\u0301\u00a0,\'=1+1,1\n"",x,it\'s,2\n'
+    (path := tmp_path / "rows.csv").write_text("quoted,accented,guarded,n\n" + lines * n_copies, "utf-8")
+    rows = read_table(path).fillna("gap").to_numpy().tolist()
+    assert rows == [['a "b"', "é", "=1+1", 1], ["gap", "x", "it's", 2]] * n_copies

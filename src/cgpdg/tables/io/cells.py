@@ -72,9 +72,8 @@ class TextTable(OpenTable):
             rows = self._rows.find(block)
             firsts = block.firsts[rows] + self._rows.kept.start
             numbers = firsts + np.arange(len(self.names), dtype=np.int32)[:, None]
-            flat = block.cells(numbers.ravel())
-            quoted = list(block.is_quoted(numbers)) if block.has_quotes else [None] * len(self.names)
-            cells = pa.record_batch([flat.slice(i * len(rows), len(rows)) for i in range(len(self.names))], self.names)
+            columns, quoted = block.columns(numbers)
+            cells = pa.record_batch(columns, self.names)
             self._refuse_second_header(cells, block.lines[rows])
             last = cells if len(rows) else last
             yield TextBatch(cells, fraction, start, block, firsts, block.lines[rows], quoted)

@@ -18,6 +18,7 @@ _MARK = "\ufeff".encode()
 _END = b"\n" * 8  # after the text, so that no loop needs to look for its end
 _ONES = np.uint64(0x0101010101010101)
 _PLACES = np.uint64(0x0001020304050607)  # times 256 ** n, it has n in its top byte
+_LONG_COLUMN = 2000  # rows
 _FORMULA_STARTS = np.isin(np.arange(256), list(b"=+-@ \t\r\n"))
 
 
@@ -46,20 +47,21 @@ class TextBlock:
         self.lines: Ints = line + lines[:-1].astype(np.int64)
         self.next_line = line + int(lines[-1])
         self.has_quotes = quote.encode() in text
-        self._has_guards = b"'" in text
-        self._is_ascii = text.isascii()
+        self._is_plain = text.isascii() and not self.has_quotes and b"'" not in text
 
     def cells(self, numbers: Ints) -> pa.Array:
         """Cells without their quotes, outer spaces and guards, in one Unicode form. An empty one is null."""
-        cells = self._gathered(numbers)
-        if self.has_quotes and 2 * self.quote.encode() in all_bytes(cells):
-            cells = pc.if_else(self.is_quoted(numbers), pc.replace_substring(cells, 2 * self.quote, self.quote), cells)
-        if self.has_quotes or not self._is_ascii:
-            cells = pc.utf8_trim_whitespace(cells)
-        if not self._is_ascii and not unicodedata.is_normalized("NFC", all_bytes(cells).decode()):
-            cells = pa.array([unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()], pa.string())
-        cells = unguarded(cells) if self._has_guards else cells
-        return with_nulls(cells, np.diff(offsets_of(cells)) == 0)
+        return self._tidied(self._gathered(numbers), self.is_quoted(numbers) if self.has_quotes else None)
+
+    def columns(self, numbers: Ints) -> tuple[list[pa.Array], list[Bools | None]]:
+        """The `cells` of `numbers[column, row]`, and which of them were quoted, if any in the block were."""
+        quoted = list(self.is_quoted(numbers)) if self.has_quotes else [None] * len(numbers)
+        flat = self._gathered(numbers.ravel())
+        # Few columns need much tidying, but in a wide table it costs more to find out which.
+        is_long = numbers.shape[1] >= _LONG_COLUMN
+        flat = flat if is_long else self._tidied(flat, np.concatenate(quoted) if self.has_quotes else None)
+        columns = [flat.slice(i * numbers.shape[1], numbers.shape[1]) for i in range(len(numbers))]
+        return list(map(self._tidied, columns, quoted)) if is_long else columns, quoted
 
     def records(self, positions: Ints | list[int]) -> list[list[str]]:
         """The cells of some records."""
@@ -90,6 +92,18 @@ class TextBlock:
             _words(self._text), self._length, self._bounds, ord(self.quote), chosen, _words(text), ends, _words(out)
         )
         return out[:length]
+
+    def _tidied(self, cells: pa.Array, quoted: Bools | None) -> pa.Array:
+        text = b"" if self._is_plain else all_bytes(cells)
+        has_quotes = quoted is not None and quoted.any()
+        if has_quotes and 2 * self.quote.encode() in text:
+            cells = pc.if_else(quoted, pc.replace_substring(cells, 2 * self.quote, self.quote), cells)
+        if has_quotes or not text.isascii():
+            cells = pc.utf8_trim_whitespace(cells)
+        if not text.isascii() and not unicodedata.is_normalized("NFC", text.decode()):
+            cells = pa.array([unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()], pa.string())
+        cells = unguarded(cells) if b"'" in text else cells
+        return with_nulls(cells, np.diff(offsets_of(cells)) == 0)
 
     def _gathered(self, numbers: Ints) -> pa.Array:
         offsets = np.empty(len(numbers) + 1, np.int32)

@@ -32,7 +32,6 @@ _MOST_LINEAR_ROWS = 20_000
 _MOST_LINEAR_CELLS = 8e6  # their decomposition takes some seconds
 _FOLDS = 4
 _MANY_ROWS = 9000  # from which members differ so little that half as many folds will do
-_MARGIN = 0.5  # standard errors, by which flexible members must beat linear ones
 _MOST_COMBINATIONS = 64  # of the targets' levels, for a linear member to have a component for each
 
 
@@ -74,7 +73,7 @@ def learn_targets(
     if best.finished and math.prod(len(target.log_priors) for target in targets) <= _MOST_COMBINATIONS:
         progress("training linear members")
         simple = trainer.train(LINEAR, deadline)
-        if not _is_clearly_better(best, simple, folds.checked_weights):
+        if not _is_clearly_better(best, simple, folds.checked_weights, min(target.margin for target in targets)):
             best = simple
             n_kept = members or 1
     report = Report(
@@ -126,7 +125,7 @@ def _target(
     return NumberTarget(name, column, regressors, features.standardised.cells[regressors], linear)
 
 
-def _is_clearly_better(first: Trained, second: Trained, weights: Floats) -> bool:
+def _is_clearly_better(first: Trained, second: Trained, weights: Floats, margin: float) -> bool:
     gains = second.errors - first.errors
     gain = gains @ weights
-    return bool(gain > _MARGIN * np.sqrt(np.square(weights * (gains - gain)).sum()))
+    return bool(gain > margin * np.sqrt(np.square(weights * (gains - gain)).sum()))

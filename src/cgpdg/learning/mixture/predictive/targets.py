@@ -77,6 +77,8 @@ class Target(ABC):
     """The share of the linear model's tilts that a flexible member starts with."""
     tilts_are_exact: bool
     """Whether classes with those tilts answer just as the linear model does, so that training could only add noise."""
+    margin: float
+    """The standard errors by which flexible members, at the best of their checks, must beat linear ones."""
     is_seen: Bools
     levels: Ints
     """Each row's level, or -1."""
@@ -110,6 +112,7 @@ class LabelTarget(Target):
 
     warmth = 0.7
     tilts_are_exact = True
+    margin = 1.2
 
     def __init__(self, name: str, states: Ints, frequencies: Floats, linear: LinearRows) -> None:
         self.name = name
@@ -175,6 +178,7 @@ class NumberTarget(Target):
 
     warmth = 0.0
     tilts_are_exact = False
+    margin = 0.5  # a line's worst errors have no bound, so it is not the safer choice
 
     def __init__(self, name: str, column: Standardised, regressors: Ints, numbers: Array, linear: LinearRows) -> None:
         """`numbers` has the regressors of every row."""

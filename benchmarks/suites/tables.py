@@ -148,7 +148,9 @@ def _prediction(tables, score, ours):
     _targets(
         [
             [f"Mean {score} over the better peer's, table by table", float(leads.mean()), "at least 0"],
+            ["The same on the median table", float(np.median(leads)), ""],
             ["The same on the worst table", float(leads.min()), "at least -0.03"],
+            ["Tables that are over 0.03 behind", _count(leads < -0.03), "none"],
             [f"Mean {score} over the linear model's", float(np.mean(whole[0] - whole[1])), ""],
             [f"Mean {score} over boosting's", float(np.mean(whole[0] - whole[2])), ""],
             [

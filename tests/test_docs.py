@@ -6,6 +6,7 @@ A shown number must agree to its last digit, and `...` stands for any text.
 
 import doctest
 import os
+import pkgutil
 import re
 import subprocess
 import sys
@@ -48,6 +49,20 @@ def test_a_wrong_value_is_caught():
     assert not agrees("0.628", "0.6287")
     assert not agrees("['idle']", "['busy']")
     assert not agrees("Route ... 0.4", "Route A 0.5")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "formats:read_uai_evidence",
+        "genetics.fasta:read_fasta",
+        "tables.files:stream_table",
+        "tables.files:write_table",
+        "view.explorer.server:serving",
+    ],
+)
+def test_an_import_that_a_release_showed_still_works(name):
+    assert callable(pkgutil.resolve_name(f"cgpdg.{name}"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -49,11 +49,11 @@ from .graph.mixture import Mixture as Mixture
 from .graph.piecewise_graph import PiecewiseGraph as PiecewiseGraph
 from .inference.answers import ContinuousAnswer as ContinuousAnswer
 from .inference.answers import DiscreteAnswer as DiscreteAnswer
-from .inference.fit_report import Report as Report
 from .inference.model import Model as Model
 from .inference.posterior import Joint as Joint
 from .inference.posterior import Posterior as Posterior
 from .inference.predictions import Predictions as Predictions
+from .inference.report import Report as Report
 from .learning.estimation.priors import Prior as Prior
 from .learning.fit import fit as fit
 from .learning.graph.learner import learn_graph as learn_graph
@@ -75,7 +75,7 @@ from .sequence.results import Decoding as Decoding
 from .sequence.results import Forecast as Forecast
 from .sequence.results import Trajectory as Trajectory
 from .sequence.tracker import Tracker as Tracker
-from .tables.table_files import read_table as read_table
+from .tables.files import read_table as read_table
 from .view.drawing import plot as plot
 from .view.explorer.server import explore as explore
 from .view.html_report import write_report as write_report

@@ -8,7 +8,7 @@ import pytest
 from cgpdg import Between, Categorical, Gaussian, Likelihood, Network, OneOf, example, save
 from cgpdg.cli.words import parse_evidence
 from cgpdg.core.errors import DataError
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 from cgpdg.network.factored import Factored
 from tests.cli.running import cgpdg
 from tests.hybrids import crop

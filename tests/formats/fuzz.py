@@ -19,7 +19,7 @@ TAKE_BYTES = ("native", "xmlbif", "xdsl", "bnlearn")
 
 def seeds(target, module):
     from cgpdg import Categorical, Error, Network, example, formats
-    from cgpdg.core.files import read_bytes
+    from cgpdg.core.file_access import read_bytes
 
     if target == "evidence":
         yield from (b"2 0 1 7 0", b"1\n1 3 1 # a case")

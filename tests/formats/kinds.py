@@ -15,7 +15,7 @@ from cgpdg import (
     NoisyMax,
     Poisson,
 )
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 
 REPORT = Report((-math.inf, -2.5, -2.25), False, {"bic": -90.5, "held out": math.nan}, 40, {"id": "unique"}, True)
 

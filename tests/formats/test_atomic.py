@@ -5,7 +5,7 @@ import stat
 import pytest
 
 import cgpdg
-from cgpdg.core.files import atomic_path
+from cgpdg.core.file_access import atomic_path
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from cgpdg import (
     NoisyMax,
     TooLargeError,
 )
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 from tests import models
 from tests.models import delivery, generators, sprinkler
 from tests.oracle import Truth

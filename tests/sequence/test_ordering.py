@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 
 import cgpdg
 from cgpdg import HMM, Categorical, DynamicNetwork, Gaussian, Notice
+from cgpdg.tables.files import stream_table
 from cgpdg.tables.partitions import Stream
-from cgpdg.tables.table_files import stream_table
 
 WALK = DynamicNetwork(
     {"x": Gaussian(0, 1, {"x[-1]": 0.9}, ["x[-1]"]), "y": Gaussian(0, 1, {"x": 1}, ["x"])}, {"x": Gaussian(0, 2)}

@@ -25,9 +25,9 @@ def main(*options):
         include=["cgpdg.tables"], exclude=["cgpdg.tables.io.scanner", "cgpdg.tables.grouping"]
     ):
         import cgpdg
+        from cgpdg.tables.files import open_source, read_table
         from cgpdg.tables.io.cells import TextTable
         from cgpdg.tables.io.open_table import Hints
-        from cgpdg.tables.table_files import open_source, read_table
 
     import pyarrow as pa
 

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 import cgpdg
 from cgpdg import Categorical, Gaussian, Network, read_table
+from cgpdg.tables.files import stream_table, write_table
 from cgpdg.tables.io import delimited, typed
-from cgpdg.tables.table_files import stream_table, write_table
 from tests.tables.workbooks import write_workbook
 
 HEADER = "town,weight,count\n"

@@ -21,7 +21,7 @@ from python_calamine import CalamineWorkbook
 
 import cgpdg
 from cgpdg import Gaussian, Network, read_table
-from cgpdg.tables.table_files import write_table
+from cgpdg.tables.files import write_table
 from tests.cli import running
 
 ROWS = pd.DataFrame({"region": ["Zürich", "EU", None], "day": ["2024-01-31"] * 3, "size": [1.5, None, -2.25]})

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import cgpdg
+from cgpdg.tables.files import open_source
 from cgpdg.tables.io import plain
 from cgpdg.tables.io.open_table import Hints
-from cgpdg.tables.table_files import open_source
 
 N_FILES = 150
 N_NUMBERS = 10_000

@@ -8,7 +8,7 @@ import pytest
 
 import cgpdg
 from cgpdg.cli import build
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 from tests import models
 
 

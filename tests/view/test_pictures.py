@@ -10,7 +10,7 @@ from hypothesis import given, settings
 import cgpdg
 from cgpdg import DAG, Categorical, DataError, FileError, Gaussian, MarkovNetwork, Network, plot
 from cgpdg.core.errors import MissingExtraError
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 from tests import models
 from tests.view.awkward import ESCAPES, MARKUP, STATES, awkward
 

@@ -6,7 +6,7 @@ import pytest
 
 import cgpdg
 from cgpdg import DataError
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 from cgpdg.tables.evidence_syntax import read_evidence
 from cgpdg.view.explorer.cases import Case
 from cgpdg.view.explorer.server import serving

@@ -121,7 +121,7 @@ def open_source(text: str | Path, model: Any = None) -> "OpenTable":
     """A table file or the example table, open for reading. From now on, errors about cells name its lines."""
     from cgpdg.examples import MODELS, TABLES
     from cgpdg.formats import READ, extension_of
-    from cgpdg.tables import table_files
+    from cgpdg.tables import files
     from cgpdg.tables.io.open_table import Hints
 
     path = Path(text)
@@ -130,22 +130,22 @@ def open_source(text: str | Path, model: Any = None) -> "OpenTable":
         raise DataError(f"{str(text)!r} is a model, not a table. Name a CSV, Parquet or xlsx file in its place.")
     if str(text).casefold() in TABLES and not path.is_file():
         path = Path(__file__).parent.parent / "examples" / f"{str(text).casefold()}.csv"
-    run.source = table_files.open_source(path, {} if model is None else model.variables, Hints(**run.hints))
+    run.source = files.open_source(path, {} if model is None else model.variables, Hints(**run.hints))
     return run.source
 
 
 def reopen_source(source: "OpenTable", model: Any) -> "OpenTable":
     """The same table for a model's variables, even if it came from a pipe."""
-    from cgpdg.tables import table_files
+    from cgpdg.tables import files
     from cgpdg.tables.io.open_table import Hints
 
-    run.source = table_files.open_source(source.path, model.variables, Hints(**run.hints))
+    run.source = files.open_source(source.path, model.variables, Hints(**run.hints))
     return run.source
 
 
 def _holds_rows(path: Path) -> bool:
     """Whether a JSON file is other than one of our models."""
-    from cgpdg.core.files import open_bytes
+    from cgpdg.core.file_access import open_bytes
 
     if not path.is_file():
         return False
@@ -155,21 +155,21 @@ def _holds_rows(path: Path) -> bool:
 
 def open_table(text: str | Path, model: Any = None) -> "pd.DataFrame":
     """A table file or the example table, whole."""
-    from cgpdg.tables.table_files import read_source
+    from cgpdg.tables.files import read_source
 
     return read_source(open_source(text, model))
 
 
 def open_stream(text: str | Path, model: Any = None) -> "Stream":
     """A table file or the example table, a chunk at a time."""
-    from cgpdg.tables.table_files import stream_source
+    from cgpdg.tables.files import stream_source
 
     return stream_source(open_source(text, model))
 
 
 def check_table_output(output: Path | None, table: str | None = None) -> None:
     """Refuse before the work, not after it. The output must not replace `table`, whose cells it does not keep."""
-    from cgpdg.core.files import check_writable
+    from cgpdg.core.file_access import check_writable
     from cgpdg.tables.io.writer import output_format
 
     if output is not None:

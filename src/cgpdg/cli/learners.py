@@ -43,7 +43,7 @@ def column_kinds(known: Collection[str], **options: list[str] | None) -> dict[st
 
 def check_output(output: Path, *, is_network: bool = False) -> None:
     """Refuse before the work, not after it."""
-    from cgpdg.core.files import check_writable
+    from cgpdg.core.file_access import check_writable
     from cgpdg.formats import extension_of, written_extension
 
     if not is_network and extension_of(output) != ".json":

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from cgpdg.cli.common import check_table_output
-from cgpdg.core.files import check_writable
+from cgpdg.core.file_access import check_writable
 from cgpdg.tables.io.cells import TextTable
 from cgpdg.tables.io.delimited import Delimited
 from cgpdg.tables.io.open_table import Batch, OpenTable

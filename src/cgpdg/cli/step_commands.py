@@ -180,8 +180,8 @@ def decode(
     from cgpdg.cli.step_columns import as_letters, path_labels
     from cgpdg.core.names import unused_column
     from cgpdg.tables.arrow import to_array, to_arrow
+    from cgpdg.tables.files import held_values
     from cgpdg.tables.io.writer import write_table
-    from cgpdg.tables.table_files import held_values
 
     if segments and probabilities:
         raise DataError("--probabilities are for steps, not segments. Give one of the two options.")
@@ -263,8 +263,8 @@ def impute(
     """Fill each missing cell by its mode or mean, given its whole sequence. All else stays as it was typed."""
     from cgpdg.cli import refilling
     from cgpdg.cli.step_columns import as_letters
+    from cgpdg.tables.files import held_values
     from cgpdg.tables.io.writer import write_table
-    from cgpdg.tables.table_files import held_values
 
     options = _options(order, no_order, known, max_gaussians, unknown)
     options |= {"joint": joint, "random": random, "seed": seed}

@@ -7,7 +7,7 @@ import typer
 
 from cgpdg.cli import common, learners
 from cgpdg.core.errors import DataError
-from cgpdg.core.files import COMPRESSIONS
+from cgpdg.core.file_access import COMPRESSIONS
 from cgpdg.core.limits import memory_limit
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cgpdg.core.errors import FileError
-from cgpdg.core.files import atomic_path, read_bytes, read_text
+from cgpdg.core.file_access import atomic_path, read_bytes, read_text
 from cgpdg.formats.parsing import MEMORY_PER_BYTE, parsing
 
 __all__ = ["READ", "WRITTEN", "load", "read_uai_evidence", "save"]

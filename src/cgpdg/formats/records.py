@@ -17,7 +17,7 @@ from cgpdg.core.variables import Continuous, Discrete, State, Variable
 from cgpdg.decision.nodes import DiagramNode
 from cgpdg.distributions import Distribution, Emission
 from cgpdg.distributions.conditional import Conditional
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 
 Index = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 

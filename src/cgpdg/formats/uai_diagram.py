@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from cgpdg.core.files import read_text
+from cgpdg.core.file_access import read_text
 from cgpdg.formats.diagrams import define_decision, define_utility
 from cgpdg.formats.network_builder import NetworkBuilder
 from cgpdg.formats.parsing import MEMORY_PER_BYTE, LineError, parsing

@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 
 from cgpdg.core.errors import DataError, FileError, MissingExtraError
 from cgpdg.core.extras import require
-from cgpdg.core.files import read_text
+from cgpdg.core.file_access import read_text
 from cgpdg.genetics.alignments import Alignment, NamedSequences, with_matches_filled
 from cgpdg.genetics.nexus_matrix import nexus_sequences
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cgpdg.core.errors import DataError, FileError, Notice, listing, notify, unknown
 from cgpdg.core.evidence import OneOf
-from cgpdg.core.files import read_text
+from cgpdg.core.file_access import read_text
 from cgpdg.core.names import repeats, unused_column
 from cgpdg.core.variables import Discrete
 from cgpdg.genetics.alignment_files import fasta_sequences

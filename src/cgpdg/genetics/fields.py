@@ -6,7 +6,7 @@ import unicodedata
 from typing import NamedTuple
 
 from cgpdg.core.errors import FileError
-from cgpdg.core.files import read_text
+from cgpdg.core.file_access import read_text
 
 PathLike = str | os.PathLike[str]
 

@@ -5,15 +5,15 @@ from pathlib import Path
 import pandas as pd
 
 from cgpdg.core.errors import DataError, FileError, listing
-from cgpdg.core.files import COMPRESSIONS
+from cgpdg.core.file_access import COMPRESSIONS
 from cgpdg.genetics.chromosomes import chromosomes_of_map
 from cgpdg.genetics.fields import PathLike
 from cgpdg.genetics.loci import Locus, label
 from cgpdg.genetics.ped import read_ped
 from cgpdg.genetics.pedigree import Pedigree
 from cgpdg.genetics.relatives import roles
+from cgpdg.tables.files import open_source, read_table
 from cgpdg.tables.io.open_table import Hints
-from cgpdg.tables.table_files import open_source, read_table
 
 _PED_SUFFIXES = (".ped", ".pre", ".ppd", ".fam")
 

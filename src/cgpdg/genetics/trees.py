@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from cgpdg.core.errors import FileError, ModelError, Notice, listing, notify
 from cgpdg.core.extras import require
-from cgpdg.core.files import read_text
+from cgpdg.core.file_access import read_text
 from cgpdg.core.names import repeats, unused_name
 from cgpdg.genetics.newick import NUMBER, Clade, trees
 

@@ -13,9 +13,9 @@ from cgpdg.graph.function_graph import FunctionGraph
 from cgpdg.graph.reduction import reduced
 from cgpdg.graph.structure import Labels, Structure
 from cgpdg.inference.coded_inference import GraphInference, Inference
-from cgpdg.inference.fit_report import Report
 from cgpdg.inference.model import Model
 from cgpdg.inference.outward import seen_through
+from cgpdg.inference.report import Report
 from cgpdg.inference.runner import Runner
 from cgpdg.inference.solver import Solver
 

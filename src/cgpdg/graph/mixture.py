@@ -12,9 +12,9 @@ from cgpdg.core.variables import Continuous, with_flags
 from cgpdg.distributions.checks import finite, normalised
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.inference.coded_inference import GraphInference, Inference
-from cgpdg.inference.fit_report import Report
 from cgpdg.inference.model import Model
 from cgpdg.inference.outward import seen_through
+from cgpdg.inference.report import Report
 from cgpdg.inference.solver import Solver
 
 

@@ -11,7 +11,7 @@ from cgpdg.core.display import Displayed
 from cgpdg.core.errors import ModelError, unknown
 from cgpdg.core.limits import Bounded
 from cgpdg.core.variables import Discrete, Variable
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 
 
 class BaseModel(Bounded, Displayed, ABC):

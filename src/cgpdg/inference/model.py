@@ -24,10 +24,10 @@ from cgpdg.engine.downward import LOG_EVIDENCE
 from cgpdg.inference.answer_layout import AnswerLayout
 from cgpdg.inference.base import BaseModel
 from cgpdg.inference.coded_inference import Inference, impossible
-from cgpdg.inference.fit_report import Report
 from cgpdg.inference.imputation import fill, filled_table
 from cgpdg.inference.posterior import Posterior
 from cgpdg.inference.predictions import Predictions
+from cgpdg.inference.report import Report
 from cgpdg.inference.rules import mend_draws
 from cgpdg.inference.solver import NO_TARGETS
 from cgpdg.tables.coded import Extra, encode_case, usable

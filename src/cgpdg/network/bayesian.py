@@ -18,10 +18,10 @@ from cgpdg.distributions.formula import with_gaussians
 from cgpdg.distributions.pointwise import Pointwise
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.inference.coded_inference import Inference
-from cgpdg.inference.fit_report import Report
 from cgpdg.inference.model import Model
 from cgpdg.inference.outward import seen_through
 from cgpdg.inference.posterior import Posterior
+from cgpdg.inference.report import Report
 from cgpdg.network import conversions
 from cgpdg.network.censoring import as_formulas, censored_parents
 from cgpdg.network.compile.factors import Factors

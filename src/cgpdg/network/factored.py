@@ -8,9 +8,9 @@ from typing import NamedTuple
 from cgpdg.core.variables import Variable, check_flags, with_flags
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.inference.coded_inference import Inference
-from cgpdg.inference.fit_report import Report
 from cgpdg.inference.model import Model
 from cgpdg.inference.outward import seen_through
+from cgpdg.inference.report import Report
 from cgpdg.network.compile.factors import Factors
 from cgpdg.network.inference import FactorInference
 

@@ -12,7 +12,7 @@ from cgpdg.core.arrays import Floats, frozen
 from cgpdg.core.errors import ModelError, unknown
 from cgpdg.core.variables import Discrete, State, known_name
 from cgpdg.distributions.checks import finite
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 from cgpdg.network.compile.factors import Factors
 from cgpdg.network.factored import Factored
 from cgpdg.network.structure.dag import PDAG

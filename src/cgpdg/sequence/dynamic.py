@@ -13,7 +13,7 @@ from cgpdg.core.errors import DataError, listing
 from cgpdg.core.variables import Variable
 from cgpdg.distributions.conditional import Conditional
 from cgpdg.inference.base import BaseModel
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 from cgpdg.network.bayesian import Network
 from cgpdg.sequence import dask_frames, draws, step_tables, unrolling
 from cgpdg.sequence.impossible import tell_of_impossible, tell_of_merges

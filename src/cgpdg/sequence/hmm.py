@@ -14,7 +14,7 @@ from cgpdg.core.names import unused_column
 from cgpdg.core.variables import Discrete, State
 from cgpdg.distributions import Categorical, Emission
 from cgpdg.inference.base import BaseModel
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 from cgpdg.sequence.chain_inference import ChainInference
 from cgpdg.sequence.dynamic import DynamicNetwork, StepOptions
 from cgpdg.sequence.hmm_checks import checked_chain, checked_emissions

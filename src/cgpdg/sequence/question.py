@@ -11,7 +11,7 @@ from cgpdg.core.errors import CellError, DataError
 from cgpdg.core.variables import Discrete, Variable
 from cgpdg.distributions.checks import LARGEST
 from cgpdg.engine.layout import MISSING
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 from cgpdg.sequence.panel import Panel, check_steps
 from cgpdg.sequence.sequences import Sequences
 from cgpdg.sequence.template import Template

@@ -12,8 +12,8 @@ from cgpdg.core.errors import DataError
 from cgpdg.core.extras import require
 from cgpdg.core.variables import Discrete, State, Variable
 from cgpdg.inference.answers import ContinuousAnswer, DiscreteAnswer
-from cgpdg.inference.fit_report import Report
 from cgpdg.inference.posterior import Posterior
+from cgpdg.inference.report import Report
 from cgpdg.sequence.results import Decoding
 from cgpdg.view import style
 from cgpdg.view.density_curves import Curve, Density, shared_range

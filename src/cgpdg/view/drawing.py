@@ -18,8 +18,8 @@ from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.graph.function_graph import FunctionGraph
 from cgpdg.graph.mixture import Mixture
 from cgpdg.graph.piecewise_graph import PiecewiseGraph
-from cgpdg.inference.fit_report import Report
 from cgpdg.inference.posterior import Posterior
+from cgpdg.inference.report import Report
 from cgpdg.network.bayesian import Network
 from cgpdg.network.markov import MarkovNetwork
 from cgpdg.network.structure.dag import DAG, PDAG

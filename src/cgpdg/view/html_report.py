@@ -10,7 +10,7 @@ from cgpdg.analysis.explanation import rank_evidence
 from cgpdg.core.arguments import generator
 from cgpdg.core.errors import DataError, FileError, MissingExtraError, Notice, notify
 from cgpdg.core.evidence import Given
-from cgpdg.core.files import atomic_path, check_writable
+from cgpdg.core.file_access import atomic_path, check_writable
 from cgpdg.core.variables import known_name
 from cgpdg.decision.diagram import TIME_LIMIT, InfluenceDiagram
 from cgpdg.graph.mixture import Mixture

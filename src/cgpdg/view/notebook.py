@@ -19,10 +19,10 @@ from cgpdg.distributions import Formula
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.graph.mixture import Mixture
 from cgpdg.inference.answers import ContinuousAnswer, DiscreteAnswer
-from cgpdg.inference.fit_report import Report
 from cgpdg.inference.model import Model
 from cgpdg.inference.posterior import Posterior
 from cgpdg.inference.predictions import Predictions
+from cgpdg.inference.report import Report
 from cgpdg.network.bayesian import Network
 from cgpdg.network.structure.dag import DAG
 from cgpdg.sequence.dynamic import DynamicNetwork

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from cgpdg.core.errors import FileError, listing
 from cgpdg.core.extras import require
-from cgpdg.core.files import atomic_path
+from cgpdg.core.file_access import atomic_path
 from cgpdg.view import style
 
 if TYPE_CHECKING:

@@ -21,9 +21,9 @@ def command(
     import pandas as pd
 
     from cgpdg.analysis.anomalies import anomalies
+    from cgpdg.tables.files import read_source, stream_source
     from cgpdg.tables.io.writer import write_table
     from cgpdg.tables.partitions import map_partitions
-    from cgpdg.tables.table_files import read_source, stream_source
 
     common.check_table_output(output, table)
     judge = None if model is None else common.open_joint_model(model)

@@ -28,7 +28,7 @@ def command(
 ) -> None:
     """Fit the parameters of a given structure to a table of any length."""
     import cgpdg
-    from cgpdg.tables.table_files import stream_source
+    from cgpdg.tables.files import stream_source
 
     is_arcs = common.is_model_string(structure)
     model = cgpdg.DAG.from_model_string(structure) if is_arcs else common.open_joint_model(structure)

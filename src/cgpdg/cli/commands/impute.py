@@ -10,7 +10,7 @@ import typer
 from cgpdg.cli import common
 from cgpdg.cli.terminal import progress
 from cgpdg.core.errors import DataError
-from cgpdg.core.files import check_writable
+from cgpdg.core.file_access import check_writable
 
 
 def command(
@@ -35,9 +35,9 @@ def command(
     from cgpdg.inference.imputation import filled_table
     from cgpdg.inference.model import Model
     from cgpdg.learning.imputation.multiple import Imputation, imputations, starting_model
+    from cgpdg.tables.files import read_source, stream_source
     from cgpdg.tables.io.writer import write_table
     from cgpdg.tables.partitions import part_seed
-    from cgpdg.tables.table_files import read_source, stream_source
 
     if draws and joint:
         raise DataError("--draws fills cells at random, and --joint with their mode. Give only one of them.")

@@ -26,7 +26,7 @@ def command(
 ) -> None:
     """Learn a model from a table, and say how each column was taken."""
     import cgpdg
-    from cgpdg.tables.table_files import read_source, stream_source
+    from cgpdg.tables.files import read_source, stream_source
 
     if graph and network:
         raise DataError("--graph and --network ask for different models. Give one of them, or neither.")

@@ -52,7 +52,7 @@ def _numbered_rows(table: str, model: "Model") -> "pd.DataFrame":
     """The rows, each named by its place in the file."""
     import pandas as pd
 
-    from cgpdg.tables.table_files import read_source
+    from cgpdg.tables.files import read_source
 
     source = common.open_source(table, model)
     rows = read_source(source)

@@ -41,7 +41,7 @@ def command(
     """Rank a model's parameters by how far each moves an answer."""
     import cgpdg
     from cgpdg.analysis.sensitivity.one_way import by_swing
-    from cgpdg.tables.table_files import write_table
+    from cgpdg.tables.files import write_table
 
     is_drawn = output is not None and output.suffix.lower() in (".svg", ".png", ".pdf")
     if is_drawn and to is not None:

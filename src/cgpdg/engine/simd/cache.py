@@ -23,7 +23,7 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from cgpdg.core.errors import FileError, Notice, notify
-from cgpdg.core.files import atomic_path
+from cgpdg.core.file_access import atomic_path
 
 _SUFFIX = ".kernel"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size

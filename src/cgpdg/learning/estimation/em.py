@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from cgpdg.core.arguments import check_not_negative, whole_number
 from cgpdg.core.errors import ImpossibleEvidenceError, Notice, notify
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 
 _P = TypeVar("_P")
 _S = TypeVar("_S")

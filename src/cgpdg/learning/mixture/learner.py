@@ -17,7 +17,7 @@ from cgpdg.core.threads import parallel_map
 from cgpdg.core.variables import Variable
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.graph.mixture import Mixture
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 from cgpdg.learning.data.columns import Types
 from cgpdg.learning.data.source import Chunk, Source, subset
 from cgpdg.learning.estimation.em import Progress

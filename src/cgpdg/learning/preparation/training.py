@@ -15,7 +15,7 @@ from cgpdg.core.variables import Continuous, Discrete, Variable, known_name, wit
 from cgpdg.distributions import Gaussian
 from cgpdg.graph.decision_graph import DecisionGraph
 from cgpdg.graph.mixture import Mixture
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 from cgpdg.learning.data.columns import Columns, Types, describe_columns
 from cgpdg.learning.data.source import Chunk, Source, open_source, subset, weights_column
 from cgpdg.learning.preparation.codings import FOR_MIXTURES, FOR_ONE_GAUSSIAN, choose_codings

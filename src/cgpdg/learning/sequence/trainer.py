@@ -11,8 +11,8 @@ from cgpdg.core.tally import Tally
 from cgpdg.distributions import Categorical
 from cgpdg.distributions.gaussian import RegressionEstimator
 from cgpdg.distributions.gaussian_algebra import Moments, Regression
-from cgpdg.inference.fit_report import Report
 from cgpdg.inference.parameter_map import Expected, Numbers
+from cgpdg.inference.report import Report
 from cgpdg.learning.estimation.em import EM, Fitted
 from cgpdg.learning.estimation.priors import Prior
 from cgpdg.learning.estimation.sharing import SharedRegression

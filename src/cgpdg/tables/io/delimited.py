@@ -9,7 +9,7 @@ from itertools import islice
 from typing import IO
 
 from cgpdg.core.errors import FileError, Notice, notify
-from cgpdg.core.files import checked_encoding, encoding_of, open_bytes
+from cgpdg.core.file_access import checked_encoding, encoding_of, open_bytes
 from cgpdg.tables.io.open_table import Hints
 from cgpdg.tables.io.scanner import TextBlock
 from cgpdg.tables.numerals import NUMBER, is_number

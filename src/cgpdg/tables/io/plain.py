@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from cgpdg.core.arrays import Array, Bools, Floats, Ints
-from cgpdg.core.files import open_bytes
+from cgpdg.core.file_access import open_bytes
 from cgpdg.core.limits import has_room
 from cgpdg.engine.simd.jit import checkpoint, inlined, kernel
 from cgpdg.tables.io.delimited import BLOCK, Delimited

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from cgpdg.core.errors import Error, FileError
 from cgpdg.core.extras import require
-from cgpdg.core.files import read_text
+from cgpdg.core.file_access import read_text
 from cgpdg.core.limits import check_memory
 from cgpdg.core.names import repeats
 from cgpdg.core.variables import Variable

@@ -125,7 +125,8 @@ def _spread(cells: Any, merges: list[_Range]) -> None:
 
 def _as_text(cell: object) -> str:
     text = str(cell)
-    return text + "0" if isinstance(cell, float) and re.match(AMBIGUOUS, text) else text  # 1.234 is never a thousand
+    is_ambiguous = text[-4:-3] == "." and isinstance(cell, float) and re.match(AMBIGUOUS, text)
+    return text + "0" if is_ambiguous else text  # 1.234 is never a thousand
 
 
 def _checked_archive(path: os.PathLike[str]) -> bytes | None:

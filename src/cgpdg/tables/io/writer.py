@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cgpdg.core.errors import FileError
-from cgpdg.core.files import atomic_path
+from cgpdg.core.file_access import atomic_path
 from cgpdg.tables.arrow import is_text, to_arrow, whole, without_views
 from cgpdg.tables.io.formulas import guarded
 from cgpdg.tables.partitions import behind

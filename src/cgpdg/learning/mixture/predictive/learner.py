@@ -10,7 +10,7 @@ from cgpdg.core.coding import flag_name
 from cgpdg.core.errors import DataError
 from cgpdg.core.variables import Discrete, Variable
 from cgpdg.graph.mixture import Mixture
-from cgpdg.inference.fit_report import Report
+from cgpdg.inference.report import Report
 from cgpdg.inference.rules import codings_of
 from cgpdg.learning.data.profile import Profile
 from cgpdg.learning.data.source import Chunk

@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cgpdg.core.errors import FileError
-from cgpdg.core.files import open_bytes, reading
+from cgpdg.core.file_access import open_bytes, reading
 from cgpdg.core.limits import check_memory
 from cgpdg.core.variables import Variable
 from cgpdg.tables.io.cells import TextTable

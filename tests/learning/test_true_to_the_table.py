@@ -171,6 +171,20 @@ def test_a_total_that_no_row_shows_in_full():
     assert learn(noisy).query(dict.fromkeys(rows.columns, 2))["total"].std > 0.5
 
 
+def test_a_column_of_a_few_uneven_values_is_filled_with_those_and_a_heaped_one_is_not():
+    rng = np.random.default_rng(0)
+    z, noise = rng.normal(size=(2, 1500))
+    levels = np.log([2, 3, 4, 5, 6, 8, 24])
+    prices = np.round(50 + 10 * (z + noise), 2)
+    prices[::3] = prices[::3].round(-1)
+    rows = pd.DataFrame({"access": levels[np.digitize(z, np.linspace(-1.2, 1.2, 6))], "price": prices})
+    rows["x"] = z + 0.7 * rng.normal(size=1500)
+    filled = learn(rows).impute(rows.assign(access=np.nan, price=np.nan))
+    assert filled["access"].isin(levels).all()
+    assert (filled["access"] == rows["access"]).mean() > 0.3
+    assert filled["price"].mod(10).eq(0).mean() < 0.3
+
+
 def test_unevenly_spaced_values_are_drawn_as_often_as_they_occur():
     rng = np.random.default_rng(0)
     z = rng.normal(size=2000)

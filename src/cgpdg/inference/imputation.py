@@ -1,11 +1,12 @@
 """Filling the missing cells of coded rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cgpdg.core.arrays import Array, Bools, Floats, Ints
+from cgpdg.core.coding import Heap
 from cgpdg.core.variables import Continuous, Discrete
 from cgpdg.engine.downward import FIRST_ANSWER, LOG_EVIDENCE
 from cgpdg.engine.layout import MISSING
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from cgpdg.tables.encoder import Table
 
 _ALL_BUT = 0.05  # standard deviations, which add a thousandth to the error
+_PACKED = 0.95
+_FEWEST_PACKED = 3  # heaps. Two may be neighbours on a grid, with any number of values around them
 
 Fills = dict[str, tuple[Bools, Array]]
 
@@ -105,11 +108,20 @@ def _write(filled: Coded, gaps: dict[str, Bools], layout: AnswerLayout, answers:
 
 
 def _means(variable: Continuous, mean: Floats, variance: Floats) -> Floats:
-    """The means, but that one which is all but at an atom or a heap is that value."""
+    """The means, but that one goes to an atom or a heap if it is all but there, or if no values lie between those."""
     if not (variable.coding and (points := np.array(variable.coding.points)).size):
         return mean
     nearest = points[((points[1:] + points[:-1]) / 2).searchsorted(mean)]
-    return np.where(np.abs(nearest - mean) <= _ALL_BUT * np.sqrt(variance), nearest, mean)
+    goes = np.abs(nearest - mean) <= _ALL_BUT * np.sqrt(variance)
+    if all(_is_packed(part.heaps) for part in variable.coding.ranges):
+        goes |= (points[0] < mean) & (mean < points[-1])
+    return np.where(goes, nearest, mean)
+
+
+def _is_packed(heaps: Sequence[Heap]) -> bool:
+    """Whether some heaps leave next to nothing of the Gaussian for the numbers between them."""
+    taken = sum(heap.high - heap.low for heap in heaps)
+    return len(heaps) >= _FEWEST_PACKED and taken >= _PACKED * (heaps[-1].high - heaps[0].low)
 
 
 def _refill(inference: Inference, coded: Coded, filled: Coded, gaps: dict[str, Bools], rows: Ints) -> None:

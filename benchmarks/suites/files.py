@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import cgpdg
 from benchmarks import networks
-from benchmarks.harness import best_time, data, print_table
+from benchmarks.harness import best_time, data, pinned, print_table
 from benchmarks.suites.interfaces import MAIN, least
 
 N_ROWS = 1_000_000
@@ -65,7 +65,8 @@ def run(wanted):
     with tempfile.TemporaryDirectory() as name:
         if wanted("read"):
             header = ["Columns", "MB", "`read_table`", "pandas", "Ratio", "Target"]
-            print_table(f"Reading {N_ROWS:,} rows of CSV, seconds", header, reading(Path(name)))
-        jobs = [job for word, job in (("predict", predicting), ("impute", imputing)) if wanted(word)]
-        lines = (line for job in jobs for line in job(Path(name)))
-        print_table(f"Commands on {N_ROWS:,} rows of CSV", ["Command", "Seconds", "Target"], lines)
+            with pinned():  # pandas reads on every core that it may use
+                print_table(f"Reading {N_ROWS:,} rows of CSV, seconds", header, reading(Path(name)))
+        if jobs := [job for word, job in (("predict", predicting), ("impute", imputing)) if wanted(word)]:
+            lines = (line for job in jobs for line in job(Path(name)))
+            print_table(f"Commands on {N_ROWS:,} rows of CSV", ["Command", "Seconds", "Target"], lines)

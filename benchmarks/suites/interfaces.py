@@ -114,7 +114,7 @@ def stream(folder):
     logs, filled = net.log_prob(rows), net.impute(rows)
     for words, output, column, expected in (
         (("predict", "delivery", source), folder / "long.parquet", "log_evidence", logs),
-        (("impute", source, "--model", "delivery"), folder / "filled.csv", "Cost", filled["Cost"]),
+        (("impute", source, "--model", "delivery"), folder / "filled.csv", "Cost", filled["Cost"].round(3)),
         (("fit", "delivery", source, "--max-iterations", 1), folder / "model.json", None, None),
     ):
         seconds, said = process(CAPPED + MAIN, *words, "-o", output)

@@ -3,6 +3,7 @@
 import re
 from fractions import Fraction
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,15 @@ import pyarrow as pa
 from cgpdg.core.arrays import Array, Bools, Floats, Ints
 from cgpdg.core.file_access import open_bytes
 from cgpdg.core.limits import has_room
+from cgpdg.core.threads import n_threads, parallel_map
 from cgpdg.engine.simd.jit import checkpoint, inlined, kernel
 from cgpdg.tables.io.delimited import BLOCK, Delimited
 from cgpdg.tables.io.rows import RowFinder
 from cgpdg.tables.numerals import AMBIGUOUS, EXACT
+from cgpdg.tables.partitions import ahead
 
 LONG = 1 << 22  # bytes, below which loading a kernel does not pay
+_BLOCKS_A_THREAD = 4
 _BYTES_PER_CELL = 24  # here, in Arrow and in pandas
 _LF, _CR, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _A, _E, _N = b"\n\r+-.09AEN"
 _LOWER_CASE = 32
@@ -31,16 +35,22 @@ def plain_numbers(file: Delimited, rows: RowFinder) -> pa.Table | None:
         return None
     has_fraction = np.zeros(len(rows.names), bool)
     blocks: list[Floats] = []
+
+    def parsed(text: bytes) -> tuple[Floats | None, Bools]:
+        own = np.zeros_like(has_fraction)  # threads would fight over a shared one
+        return block_of_numbers(text, file.separator, own) if len(text) < BLOCK else None, own
+
     with open_bytes(file.path) as content:
         above = b"".join(content.readline(BLOCK) for _ in range(rows.line_above))
         if len(above.splitlines()) != rows.line_above or len(above) >= BLOCK:
             return None
-        while text := content.read(BLOCK >> 2):
-            ending = content.readline(BLOCK)
-            block = block_of_numbers(text + ending, file.separator, has_fraction) if len(ending) < BLOCK else None
-            if block is None or not has_room(_BYTES_PER_CELL * block.size * (len(blocks) + 1)):
-                return None
-            blocks.append(block)
+        texts = iter(lambda: content.read(BLOCK >> 2) + content.readline(BLOCK), b"")
+        for some in ahead(iter(lambda: list(islice(texts, _BLOCKS_A_THREAD * n_threads())), [])):
+            for block, own in parallel_map(parsed, some):
+                if block is None or not has_room(_BYTES_PER_CELL * block.size * (len(blocks) + 1)):
+                    return None
+                blocks.append(block)
+                has_fraction |= own
     columns = []
     for i, first_cells in enumerate(rows.first_cells):
         # Only between commas is 1.234 sure to have a decimal point.

@@ -137,7 +137,8 @@ def _write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, file: Any) -> 
     import pyarrow.parquet
 
     coded = [field.name for field in schema if not pa.types.is_floating(field.type)]
-    with pyarrow.parquet.ParquetWriter(file, schema, use_dictionary=coded, write_statistics=coded) as writer:
+    options = {"use_dictionary": coded, "write_statistics": coded, "write_batch_size": _CELLS_IN_CACHE}
+    with pyarrow.parquet.ParquetWriter(file, schema, **options) as writer:
         try:
             write_parts(writer.write_table, (t if t.schema == schema else t.cast(schema) for t in tables), file)
         except pa.ArrowInvalid as error:

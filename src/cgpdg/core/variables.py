@@ -106,9 +106,9 @@ class Discrete:
 
     def code(self, cell: object) -> int:
         """The position of the state that a cell counts as. In a pooled variable, every value has one."""
-        if self.is_pooled and isinstance(cell, State | np.generic) and self._matcher.find(cell) is None:
-            return len(self.states) - 1
-        return self.index(cell)
+        if (position := self._matcher.find(cell)) is not None:
+            return position
+        return len(self.states) - 1 if self.is_pooled and isinstance(cell, State | np.generic) else self.index(cell)
 
     def find(self, state: object) -> int | None:
         """The position of a state, matched by value, or `None`."""

@@ -50,7 +50,8 @@ class Posterior(Bounded, Displayed, Mapping[str, Any]):
     def __init__(self, model: HasInference, given: Given, tolerance: float = TOLERANCE) -> None:
         self._model = model
         inference = model.inference
-        self._case = encode_case(inference.variables, given)
+        self._variables = inference.variables
+        self._case = encode_case(self._variables, given)
         self._case.accuracy = Accuracy.checked(tolerance)
         self._layout = inference.first_layout(self._case)
         try:
@@ -73,7 +74,7 @@ class Posterior(Bounded, Displayed, Mapping[str, Any]):
     @property
     def variables(self) -> Mapping[str, Variable]:
         """What each answer is about."""
-        return self._model.inference.variables
+        return self._variables
 
     @property
     def error(self) -> float:
@@ -82,8 +83,8 @@ class Posterior(Bounded, Displayed, Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         """A `DiscreteAnswer` or a `ContinuousAnswer`."""
-        if (variable := self._model.inference.variables.get(name)) is None:
-            return self[known_name(name, self._model.inference.variables)]
+        if (variable := self._variables.get(name)) is None:
+            return self[known_name(name, self._variables)]
         rows = self._layout.rows.get(name)
         values = self._answers[rows] if rows else self._answer_later(name)
         if isinstance(variable, Discrete):
@@ -92,13 +93,13 @@ class Posterior(Bounded, Displayed, Mapping[str, Any]):
         return ContinuousAnswer(name, variable, mean, variance, self._model.inference.components([self._case], name))
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._model.inference.variables)
+        return iter(self._variables)
 
     def __len__(self) -> int:
-        return len(self._model.inference.variables)
+        return len(self._variables)
 
     def __contains__(self, name: object) -> bool:
-        return str(name) in self._model.inference.variables
+        return str(name) in self._variables
 
     def prior(self) -> "Posterior":
         """What the model believes without the evidence."""

@@ -129,7 +129,10 @@ def more_dimensions():
         case = hybrids.evidence(rng, net, unlikely=seed % 2)
         case = {name: cell for name, cell in case.items() if "gaussian" not in name or isinstance(cell, Between)}
         discrete = [name for name, variable in net.variables.items() if isinstance(variable, cgpdg.Discrete)]
-        seconds, posterior = timed(lambda net=net, case=case: net.query(case, tolerance=TOLERANCE))
+        try:
+            seconds, posterior = timed(lambda net=net, case=case: net.query(case, tolerance=TOLERANCE))
+        except cgpdg.TooLargeError:
+            continue
         times.append(seconds)
         if peer := weighting_seconds(net, case):
             ratios.append(peer / seconds)
@@ -140,7 +143,7 @@ def more_dimensions():
             n_refused += 1
     within = f"{np.mean(np.less_equal(errors, TOLERANCE)):.0%}"
     speed = 1e3 * statistics.geometric_mean(times), f"{figure(statistics.geometric_mean(ratios))}x on {len(ratios)}"
-    yield len(times), n_refused, within, max(errors) / TOLERANCE, *speed
+    yield f"{len(times)} of {N_NETWORKS // 5}", n_refused, within, max(errors) / TOLERANCE, *speed
 
 
 def real_tables():
@@ -174,7 +177,7 @@ def run(wanted):
             random_networks(),
         )
     if wanted("dimensions"):
-        header = ["Networks", "With no tighter answer", "Within 1e-4", "Worst, in tolerances", "ms"]
+        header = ["Networks answered", "With no tighter answer", "Within 1e-4", "Worst, in tolerances", "ms"]
         print_table("With 4 to 6 unseen Gaussians", [*header, "Against likelihood weighting"], more_dimensions())
     if wanted("real"):
         print_table("Real tables", ["Question", "Answer", "Beside", "Seconds to learn"], real_tables())

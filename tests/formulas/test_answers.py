@@ -331,3 +331,16 @@ def test_a_seen_ratio_whose_divisor_may_be_zero():
     density = NORMAL.pdf(x, 1) * NORMAL.pdf(2 * x, 1) * np.abs(x) / 100
     assert posterior["x"].cdf(0) == pytest.approx(density[x < 0].sum() / density.sum(), abs=1e-3)
     assert posterior.log_evidence == pytest.approx(math.log(np.trapezoid(density, x)), abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [({"k": "b"}, [0, 1, 0]), ({"k": cgpdg.OneOf("a", "c")}, [2 / 7, 0, 5 / 7]), ({}, [0.2, 0.3, 0.5])],
+)
+def test_a_simulation_answers_for_each_state_even_one_that_it_never_drew(given, expected, monkeypatch):
+    monkeypatch.setattr("cgpdg.network.formulas.refinement.Refinement.rounds", lambda _: iter(()))
+    net = network(
+        {"k": Categorical(list("abc"), [0.2, 0.3, 0.5]), "x": "Uniform(0, 1)", "y": "Normal(x * x, 1 + 0 * k)"}
+    )
+    posterior = net.query(given | {"y": 0.4}, tolerance=1e-3)
+    assert posterior["k"].probabilities == pytest.approx(expected, abs=1e-3)

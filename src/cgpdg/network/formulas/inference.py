@@ -269,9 +269,10 @@ class _FormulaSolver(Solver):
             out[MATCHES] = found.matches
             out[LOG_EVIDENCE] = found.log_evidence
         for name, posterior in found.posteriors.items():
-            out[layout.rows[name]] = (
-                posterior.point_masses if isinstance(self._variables[name], Discrete) else posterior.moments()
-            )
+            if isinstance(variable := self._variables[name], Discrete):
+                out[layout.rows[name]] = posterior.point_masses_at(np.arange(float(len(variable.states))))
+            else:
+                out[layout.rows[name]] = posterior.moments()
 
     def _refined(self, case: Coded, targets: Collection[str], any_with: str | None = None) -> Found:
         """The answers on pieces. With `any_with`, the latest that included that variable will do."""

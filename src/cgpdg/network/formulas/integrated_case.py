@@ -63,7 +63,10 @@ class IntegratedCase:
             check_values()
         refinement = Refinement(self._program, self._targets, check_values)
         best = Found(0, 0, {}, math.inf, math.inf)
-        simulation = cache(lambda: check_values() or simulated(self._program, self._targets, self._tolerance))
+        n_states = {
+            name: len(v.states) if isinstance(v := self._variables[name], Discrete) else 0 for name in self._targets
+        }
+        simulation = cache(lambda: check_values() or simulated(self._program, n_states, self._tolerance))
         spent = 0.0
         with suppress(TooLargeError):
             for found in refinement.rounds():

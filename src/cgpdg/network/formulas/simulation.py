@@ -93,8 +93,11 @@ def meanings_at(
     return {name: np.broadcast_to(evaluate(program.meanings.get(name, Name(name))), n) for name in names}
 
 
-def simulated(program: CaseProgram, targets: Collection[str], tolerance: float) -> Found | None:
-    """Answers from scrambled Sobol points, doubled until they settle, unless they would not do so in time."""
+def simulated(program: CaseProgram, targets: Mapping[str, int], tolerance: float) -> Found | None:
+    """Answers from scrambled Sobol points, doubled until they settle, unless they would not do so in time.
+
+    Each of the `targets` has its number of states, which is 0 for a number.
+    """
     from scipy.stats import qmc
 
     n_scores = sum(name not in program.seen for name in program.order) + len(program.discrete.tables)
@@ -117,7 +120,8 @@ def simulated(program: CaseProgram, targets: Collection[str], tolerance: float) 
     if (top := float(logs.max())) == -math.inf:
         return None
     tallies = {
-        name: _Bins(np.concatenate([values[name] for _, values, _ in first]), np.exp(logs - top)) for name in targets
+        name: _Bins(np.concatenate([values[name] for _, values, _ in first]), np.exp(logs - top), n_states)
+        for name, n_states in targets.items()
     }
     totals = np.zeros((2, _REPLICATES))
     n = _FIRST_POINTS
@@ -147,17 +151,18 @@ def simulated(program: CaseProgram, targets: Collection[str], tolerance: float) 
 class _Bins:
     """Weights by replicate and bin. The bins are, in turn, the cell below a knot, and the knot itself."""
 
-    def __init__(self, values: Floats, weights: Floats) -> None:
+    def __init__(self, values: Floats, weights: Floats, n_states: int) -> None:
         values = values[weights > 0]
         order = values.argsort()
         shares = weights[weights > 0][order].cumsum()
         distinct, counts = np.unique(values, return_counts=True)
         quantiles = values[order][shares.searchsorted(_EDGES * shares[-1])]
-        self._knots = np.union1d(quantiles, distinct[counts >= _REPEATS])
+        atoms = np.union1d(distinct[counts >= min(_REPEATS, len(values))], np.arange(n_states))
+        self._knots = np.union1d(quantiles, atoms)
         self._bins = np.zeros((_REPLICATES, 2 * len(self._knots) + 1))
         # Below the first knot and above the last: the weight, and the sum of the values.
         self._moments = np.zeros((2, 2))
-        self._is_atom = np.isin(self._knots, distinct[counts >= min(_REPEATS, len(values))])
+        self._is_atom = np.isin(self._knots, atoms)
 
     def add(self, replicate: int, values: Floats, weights: Floats) -> None:
         places = self._knots.searchsorted(values)

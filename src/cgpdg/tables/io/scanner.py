@@ -56,11 +56,11 @@ class TextBlock:
     def columns(self, numbers: Ints) -> tuple[list[pa.Array], list[Bools | None]]:
         """The `cells` of `numbers[column, row]`, and which of them were quoted, if any in the block were."""
         quoted = list(self.is_quoted(numbers)) if self.has_quotes else [None] * len(numbers)
-        flat = self._gathered(numbers.ravel())
+        length = numbers.shape[1]
         # Few columns need much tidying, but in a wide table it costs more to find out which.
-        is_long = numbers.shape[1] >= _LONG_COLUMN
-        flat = flat if is_long else self._tidied(flat, np.concatenate(quoted) if self.has_quotes else None)
-        columns = [flat.slice(i * numbers.shape[1], numbers.shape[1]) for i in range(len(numbers))]
+        is_long = length >= _LONG_COLUMN
+        flat = self._gathered(numbers.ravel()) if is_long else self.cells(numbers.ravel())
+        columns = [flat.slice(i * length, length) for i in range(len(numbers))]
         return list(map(self._tidied, columns, quoted)) if is_long else columns, quoted
 
     def records(self, positions: Ints | list[int]) -> list[list[str]]:

@@ -36,7 +36,7 @@ def with_correlations(classes: Classes, columns: Ints, numbers: Standardised, we
     def tilted(a: Floats, b: Floats) -> tuple[Correlated, float]:
         precisions = own_precisions[..., None] * np.eye(len(columns)) + b[:, None]
         half_log_determinants = np.log(np.linalg.cholesky(precisions).diagonal(0, 2, 3)).sum(axis=-1)
-        covariances = np.linalg.inv(precisions)
+        covariances = np.asarray(np.linalg.inv(precisions), np.float64)
         slopes = own_precisions * own_means + a[:, None]
         means = (covariances @ slopes[..., None])[..., 0]
         shares, log_totals = softmax(log_scales + (slopes * means).sum(axis=-1) / 2 - half_log_determinants)

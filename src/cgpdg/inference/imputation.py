@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from cgpdg.tables.encoder import Table
 
 _ALL_BUT = 0.05  # standard deviations, which add a thousandth to the error
-_PACKED = 0.95
+_PACKED = 0.95  # of the Gaussian's stretch from the first heap to the last
 _FEWEST_PACKED = 3  # heaps. Two may be neighbours on a grid, with any number of values around them
 
 Fills = dict[str, tuple[Bools, Array]]

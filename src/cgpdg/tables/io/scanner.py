@@ -55,13 +55,18 @@ class TextBlock:
 
     def columns(self, numbers: Ints) -> tuple[list[pa.Array], list[Bools | None]]:
         """The `cells` of `numbers[column, row]`, and which of them were quoted, if any in the block were."""
-        quoted = list(self.is_quoted(numbers)) if self.has_quotes else [None] * len(numbers)
-        length = numbers.shape[1]
+        width, length = numbers.shape
+        flat = self._gathered(numbers.ravel())
+        is_quoted = self.is_quoted(numbers.ravel()) if self.has_quotes else None
+        quoted: list[Bools | None] = [None] * width if is_quoted is None else list(is_quoted.reshape(width, length))
+
+        def split(cells: pa.Array) -> list[pa.Array]:
+            return [cells.slice(i * length, length) for i in range(width)]
+
         # Few columns need much tidying, but in a wide table it costs more to find out which.
-        is_long = length >= _LONG_COLUMN
-        flat = self._gathered(numbers.ravel()) if is_long else self.cells(numbers.ravel())
-        columns = [flat.slice(i * length, length) for i in range(len(numbers))]
-        return list(map(self._tidied, columns, quoted)) if is_long else columns, quoted
+        if length < _LONG_COLUMN:
+            return split(self._tidied(flat, is_quoted)), quoted
+        return list(map(self._tidied, split(flat), quoted)), quoted
 
     def records(self, positions: Ints | list[int]) -> list[list[str]]:
         """The cells of some records."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cgpdg.core.arrays import Floats, Ints
+from cgpdg.distributions.gaussian_algebra import Moments
 from cgpdg.learning.mixture.predictive.features import Standardised
 from cgpdg.learning.mixture.predictive.gates import softmax
 from cgpdg.learning.mixture.predictive.margins import Classes
@@ -29,6 +30,7 @@ class Correlated(NamedTuple):
 def with_correlations(classes: Classes, columns: Ints, numbers: Standardised, weights: Floats) -> Correlated:
     """The classes, times the common factor exp(a · z − z · B z / 2) under which those columns are likeliest."""
     observed = _correlations(numbers, columns, weights)
+    observed_precision = np.linalg.inv(observed)
     own_precisions = np.moveaxis(1 / classes.variances[columns], 0, -1)
     own_means = np.moveaxis(classes.means[columns], 0, -1)
     log_scales = np.log(classes.shares) - (own_precisions * own_means**2 - np.log(own_precisions)).sum(axis=-1) / 2
@@ -47,9 +49,10 @@ def with_correlations(classes: Classes, columns: Ints, numbers: Standardised, we
     best, log_likelihood = tilted(a, b)
     for _ in range(_ITERATIONS if len(columns) > 1 else 0):
         # Were the whole mixture one Gaussian, these moves would give it just the observed moments.
-        mean, covariance = _overall(best)
-        move_a = -np.linalg.solve(covariance, mean[..., None])[..., 0]
-        move_b = np.linalg.inv(observed) - np.linalg.inv(covariance)
+        overall = _overall(best)
+        precision = np.linalg.inv(overall.scatter)
+        move_a = -(precision @ overall.mean[..., None])[..., 0]
+        move_b = observed_precision - precision
         for step in _STEPS:
             try:
                 tried, score = tilted(a + step * move_a, b + step * move_b)
@@ -75,8 +78,9 @@ def _correlations(numbers: Standardised, columns: Ints, weights: Floats) -> Floa
     return correlations
 
 
-def _overall(classes: Correlated) -> tuple[Floats, Floats]:
-    """Each member's mean and covariance."""
-    mean = np.einsum("mk,mki->mi", classes.shares, classes.means)
-    gaps = classes.means - mean[:, None]
-    return mean, np.einsum("mk,mkij->mij", classes.shares, classes.covariances + gaps[..., None] * gaps[..., None, :])
+def _overall(classes: Correlated) -> Moments:
+    """Each member's mean and, since its shares add up to 1, its covariance as the scatter."""
+    n_members, size = classes.shares.shape
+    shares = classes.shares.ravel()
+    scatters = shares[:, None, None] * np.concatenate(classes.covariances)
+    return Moments(shares, np.concatenate(classes.means), scatters).pooled(np.arange(n_members).repeat(size), n_members)

@@ -29,8 +29,8 @@ def graphs_of(
     """The last `count` members."""
     classes = with_margins(Gates(features, values), features, targets, values)
     numbers = [target for target in targets if isinstance(target, NumberTarget)]
-    # A number that is unseen at its atoms stays apart, or the common factor would not cancel there.
     regressors = np.array([j for target in numbers for j in target.regressors], np.intp)
+    # A number that is unseen at its atoms stays apart, or the common factor would not cancel there.
     linked = np.setdiff1d(regressors, features.flagged)[:WIDEST_BLOCK]
     correlated = with_correlations(classes, linked, features.standardised, features.weights)
     n_members, size = classes.shares.shape
